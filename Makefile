@@ -1,0 +1,31 @@
+# uv builds .venv from the lock file. Where uv is missing, it is installed into .tools first.
+UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
+BIN := .venv/bin
+
+.PHONY: setup demo test test-full lint
+
+setup: | $(UV)
+	$(UV) sync --locked --inexact --quiet
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv
+
+demo: setup
+	mkdir -p output
+	$(BIN)/rmtdist example digits output/digits.csv --overwrite
+	$(BIN)/rmtdist spectrum output/digits.csv --labels digit --plot output/spectrum.png
+	$(BIN)/rmtdist cluster output/digits.csv -k 10 --labels digit \
+		--out output/clusters.zarr --overwrite --plot output/clusters.png
+
+test: setup
+	$(BIN)/pytest -q -n 2 -m "not full"
+
+test-full: setup
+	$(BIN)/pytest -q -n 2
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

@@ -1,0 +1,1 @@
+"""Where work runs: schedulers, the memory budget, thread limits, scratch space and progress."""

@@ -1,0 +1,23 @@
+"""The one way this package compiles a loop."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered and fused, but NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+}
+
+
+def compiled(function: Function) -> Function:
+    """Compile to a serial loop that releases the GIL, so that Dask's threads run it in parallel."""
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # neither the package's folder nor the home folder is writable
+        return cast(Function, numba.njit(**_OPTIONS)(function))

@@ -59,14 +59,16 @@ def current_client() -> "Client | None":
     return None
 
 
+def local_threads() -> int:
+    """How many threads this process may keep busy. Dask's ``num_workers`` setting limits it."""
+    return 1 if tasks_sharing_process() else dask.config.get("num_workers", None) or CPU_COUNT
+
+
 def current_crew() -> Crew:
     """The threads at hand now. A cluster with no worker yet is waited for."""
     client = current_client()
     if client is None:
-        threads = (
-            1 if tasks_sharing_process() else dask.config.get("num_workers", None) or CPU_COUNT
-        )
-        return Crew((None,) * threads)
+        return Crew((None,) * local_threads())
     workers = client.scheduler_info(n_workers=-1)["workers"]
     if not workers:
         client.wait_for_workers(1, timeout=_SECONDS_FOR_FIRST_WORKER)

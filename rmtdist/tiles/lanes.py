@@ -1,14 +1,17 @@
-"""A 64-byte vector for compiled loops: 16 float32 or 8 float64 lanes.
+"""Short vectors that stay in registers, for compiled loops.
 
 BLAS repacks a matrix before it multiplies, which costs more than a thin product itself, and
 numba does not keep a short row in a register unaided. These few operations let a loop do so.
 They are plain LLVM vector code, which is lowered to whatever the processor has.
 
-Positions count elements from the start of a C-contiguous array, and are not checked.
+Positions count elements from the start of a C-contiguous array, and are not checked. A number of
+lanes is passed as a tuple of that length, because a tuple's length is known when compiling.
 """
 
+import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -16,12 +19,21 @@ from numba.extending import intrinsic, models, register_model
 
 LANE_BYTES = 64
 
+Width = tuple[int, ...]
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Zeros that start on a cache line. A load that straddles two lines costs double."""
+    size = math.prod(shape) * dtype.itemsize
+    buffer = np.zeros(size + LANE_BYTES, np.uint8)
+    start = -buffer.ctypes.data % LANE_BYTES
+    return buffer[start : start + size].view(dtype).reshape(shape)
+
 
 class _Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        self.count = LANE_BYTES * 8 // dtype.bitwidth
-        super().__init__(name=f"Lanes({dtype})")
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(name=f"Lanes({dtype}, {count})")
 
 
 @register_model(_Lanes)
@@ -31,21 +43,23 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array_type = signature.args[0]
-    data = context.make_array(array_type)(context, builder, arguments[0]).data
-    vector = context.get_value_type(_Lanes(array_type.dtype))
-    return builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
+def _address(
+    context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any = None
+) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    address = builder.gep(data, [arguments[1]])
+    return address if pointee is None else builder.bitcast(address, pointee.as_pointer())
 
 
 @intrinsic
-def load(_: Any, array: Any, position: Any) -> Any:
+def load(_: Any, array: Any, position: Any, width: Any) -> Any:
     """The lanes that start at a position."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=1)
+        vector = context.get_value_type(signature.return_type)
+        return builder.load(_address(context, builder, signature, arguments, vector), align=1)
 
-    return _Lanes(array.dtype)(array, types.intp), generate
+    return _Lanes(array.dtype, len(width))(array, types.intp, width), generate
 
 
 @intrinsic
@@ -53,25 +67,24 @@ def store(_: Any, array: Any, position: Any, lanes: Any) -> Any:
     """Write lanes at a position."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=1)
+        address = _address(context, builder, signature, arguments, arguments[2].type)
+        builder.store(arguments[2], address, align=1)
 
     return types.void(array, types.intp, lanes), generate
 
 
 @intrinsic
-def spread(_: Any, array: Any, position: Any) -> Any:
+def spread(_: Any, array: Any, position: Any, width: Any) -> Any:
     """The element at a position, in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        address = _address(context, builder, signature, arguments)
-        value = builder.load(builder.bitcast(address, vector.element.as_pointer()))
+        value = builder.load(_address(context, builder, signature, arguments))
         first = builder.insert_element(vector(ir.Undefined), value, cgutils.int32_t(0))
-        return builder.shuffle_vector(
-            first, first, ir.VectorType(cgutils.int32_t, vector.count)(None)
-        )
+        from_first = ir.VectorType(cgutils.int32_t, vector.count)(None)
+        return builder.shuffle_vector(first, first, from_first)
 
-    return _Lanes(array.dtype)(array, types.intp), generate
+    return _Lanes(array.dtype, len(width))(array, types.intp, width), generate
 
 
 @intrinsic
@@ -90,9 +103,7 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
     """Start fetching a position into the cache. A position outside the array is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(
-            _address(context, builder, signature, arguments), cgutils.voidptr_t
-        )
+        address = _address(context, builder, signature, arguments, cgutils.int8_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for_reading, keep_close, as_data = 0, 3, 1

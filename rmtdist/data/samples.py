@@ -1,0 +1,103 @@
+"""Samples as the methods read them: a block of rows or columns at a time, inside a task."""
+
+import operator
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any
+
+import dask
+import numpy as np
+import xarray as xr
+
+from rmtdist.data.moments import Moments, block_moments, merge_moments
+from rmtdist.runtime.scheduler import current_client, local_threads
+from rmtdist.runtime.tasks import Task, stream
+
+_BLOCK_VALUES = 4_000_000
+
+
+class Samples:
+    """The table that `open_samples` returned. Blocks are NumPy views, or ``Delayed`` reads."""
+
+    def __init__(self, table: xr.DataArray) -> None:
+        self.table = table
+        self.values = table.data
+        self.n, self.p = table.shape
+        self.in_memory = isinstance(self.values, np.ndarray)
+
+    @cached_property
+    def moments(self) -> Moments:
+        """Column statistics, from one pass. Missing and infinite values are refused here."""
+        return merge_moments(self.map_rows(block_moments, title="Reading the data"), self.table)
+
+    @cached_property
+    def row_edges(self) -> np.ndarray:
+        """Where the blocks of rows that are cheap to read begin and end."""
+        if not self.in_memory:
+            return np.unique(np.cumsum((0, *self._by_rows.chunks[0])))
+        return np.append(np.arange(0, self.n, max(1, _BLOCK_VALUES // self.p)), self.n)
+
+    @property
+    def read_bytes(self) -> int:
+        """The memory that one thread needs to read one block."""
+        if self.in_memory:
+            return 0
+        rows = max(np.diff(self.row_edges).max() * self.p, np.prod(self.values.chunksize))
+        return 2 * int(rows) * self.values.dtype.itemsize
+
+    def rows(self, selection: slice | np.ndarray) -> Any:
+        """A task's input: a range of rows, or the rows at sorted positions."""
+        if self.in_memory:
+            if isinstance(selection, slice) or current_client() is not None:
+                return self.values[selection]
+            return dask.delayed(partial(operator.getitem, self.values, selection))()
+        wanted = (
+            np.arange(*selection.indices(self.n)) if isinstance(selection, slice) else selection
+        )
+        starts = np.cumsum((0, *self._by_rows.chunks[0]))
+        cuts = np.searchsorted(wanted, starts)
+        parts = [
+            chunk if high - low == size else dask.delayed(_take)(chunk, wanted[low:high] - start)
+            for chunk, start, size, (low, high) in zip(
+                self._chunks, starts, np.diff(starts), pairwise(cuts), strict=False
+            )
+            if high > low
+        ]
+        return parts[0] if len(parts) == 1 else dask.delayed(np.concatenate)(parts)
+
+    def columns(self, selection: slice) -> Any:
+        """A task's input: every row of a range of columns."""
+        block = self.values[:, selection]
+        return block if self.in_memory else block.rechunk(-1).to_delayed().item()
+
+    def map_rows(
+        self, function: Callable[[np.ndarray], Any], *, title: str, wave: int | None = None
+    ) -> Iterator[Any]:
+        """``function`` of each block of rows, in order. Data held in this process stay in it."""
+        tasks = [Task(function, (self.rows(slice(*ends)),)) for ends in pairwise(self.row_edges)]
+        return stream(tasks, title=title, wave=wave, local=self.in_memory)
+
+    def loaded_if_under(self, size: float) -> "Samples":
+        """The same samples, read once and kept if they are this small and no cluster is at hand."""
+        if self.in_memory or self.values.nbytes > size or current_client() is not None:
+            return self
+        values = np.empty(self.values.shape, self.values.dtype)
+        blocks = self.map_rows(np.asarray, title="Reading the data", wave=local_threads())
+        for block, (start, stop) in zip(blocks, pairwise(self.row_edges), strict=True):
+            values[start:stop] = block
+        return Samples(self.table.copy(deep=False, data=values))
+
+    @cached_property
+    def _by_rows(self) -> Any:
+        if self.values.numblocks[1] == 1 and np.prod(self.values.chunksize) <= 4 * _BLOCK_VALUES:
+            return self.values
+        return self.values.rechunk((max(1, _BLOCK_VALUES // self.p), -1))
+
+    @cached_property
+    def _chunks(self) -> list[Any]:
+        return list(self._by_rows.to_delayed().ravel())
+
+
+def _take(chunk: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    return chunk[positions]

@@ -1,0 +1,105 @@
+"""Loops over a block of samples as they were stored, without a float64 copy of the block."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rmtdist.tiles.compiled import compiled
+from rmtdist.tiles.hashing import mix, stream_key, uniform
+from rmtdist.tiles.lanes import aligned_zeros
+
+
+def _readable(block: np.ndarray) -> np.ndarray:
+    """The block as one of the few array types that the loops are compiled for."""
+    dtype = block.dtype if block.dtype in (np.uint8, np.float32) else np.dtype(np.float64)
+    view = np.ascontiguousarray(block, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+def column_sums(block: np.ndarray) -> np.ndarray:
+    """By column: the first value, the sum and squares of the rest less it, minimum, maximum."""
+    return _column_sums(_readable(block))
+
+
+@compiled
+def _column_sums(block: np.ndarray) -> np.ndarray:
+    sums = np.zeros((5, block.shape[1]))
+    first, total, squares, minimum, maximum = sums[0], sums[1], sums[2], sums[3], sums[4]
+    for j in range(block.shape[1]):
+        first[j] = minimum[j] = maximum[j] = block[0, j]
+    for i in range(block.shape[0]):
+        row = block[i]
+        for j in range(len(row)):
+            value = np.float64(row[j])
+            total[j] += value - first[j]
+            squares[j] += (value - first[j]) ** 2
+            minimum[j] = value if value < minimum[j] else minimum[j]
+            maximum[j] = value if value > maximum[j] else maximum[j]
+    return sums
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """Turns stored rows into ``(x - shift) * scale``, in float64 before the cast to ``dtype``.
+
+    With ``keep_data`` under 1, that share of the entries is kept and multiplied by ``boost``.
+    """
+
+    shift: np.ndarray
+    scale: np.ndarray
+    dtype: np.dtype
+    keep_data: float = 1.0
+    boost: float = 1.0
+    seed: int = 0
+
+    def apply(
+        self, block: np.ndarray, positions: np.ndarray, targets: np.ndarray, height: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Prepared rows, and their squared norms before masking, padded with zeros to ``height``.
+
+        Row i of the block is row ``positions[i]`` of the data, and goes to row ``targets[i]``.
+        """
+        values, norms = aligned_zeros((height, block.shape[1]), self.dtype), np.zeros(height)
+        _prepare(_readable(block), self.shift, self.scale, targets, values, norms)
+        if self.keep_data < 1:
+            key = stream_key(self.seed, "data")
+            _puncture(values, positions, targets, key, self.keep_data, self.boost)
+        return values, norms
+
+    def squared_norms(self, block: np.ndarray) -> np.ndarray:
+        rows = np.arange(len(block))
+        return self.apply(block, rows, rows, len(block))[1]
+
+
+@compiled
+def _prepare(
+    block: np.ndarray,
+    shift: np.ndarray,
+    scale: np.ndarray,
+    targets: np.ndarray,
+    values: np.ndarray,
+    norms: np.ndarray,
+) -> None:
+    for i in range(block.shape[0]):
+        row, prepared, norm = block[i], values[targets[i]], 0.0
+        for j in range(len(row)):
+            value = (np.float64(row[j]) - shift[j]) * scale[j]
+            prepared[j] = value
+            norm += value * value
+        norms[targets[i]] = norm
+
+
+@compiled
+def _puncture(
+    values: np.ndarray,
+    positions: np.ndarray,
+    targets: np.ndarray,
+    key: np.uint64,
+    keep: float,
+    boost: float,
+) -> None:
+    for i in range(len(positions)):
+        row, row_key = values[targets[i]], mix(key, positions[i])
+        for j in range(len(row)):
+            row[j] = row[j] * boost if uniform(row_key, j) <= keep else 0.0

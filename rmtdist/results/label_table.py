@@ -1,0 +1,47 @@
+"""A result's labels as a CSV file that is safe to open in a spreadsheet."""
+
+import csv
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from rmtdist.errors import InputError
+
+# The byte-order mark makes spreadsheets read UTF-8. With the quotes it also tells our files
+# from a user's own table of true labels, which overwrite must never replace.
+_HEADER = re.compile(b'\xef\xbb\xbf("[^\n]*",)+"label"\n')
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+_PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def label_table(result: xr.Dataset) -> bytes:
+    """One row an id, with its label."""
+    if "label" not in result.data_vars or result["label"].ndim != 1:
+        raise InputError(
+            f"A {result.attrs['kind']} result has no labels for a .csv file. Save it as .zarr."
+        )
+    table = result["label"].to_series().reset_index()
+    for name, column in table.items():
+        if not pd.api.types.is_numeric_dtype(column):
+            table[name] = column.astype(str).map(_as_text, na_action="ignore")
+    text = table.rename(columns=_as_text).to_csv(
+        index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n"
+    )
+    return text.encode("utf-8-sig")
+
+
+def is_label_table(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return _HEADER.fullmatch(file.readline(4096)) is not None
+    except OSError:
+        return False
+
+
+def _as_text(cell: Any) -> str:
+    """Put an apostrophe before what a spreadsheet would run as a formula."""
+    text = str(cell)
+    return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text

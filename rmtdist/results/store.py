@@ -1,0 +1,103 @@
+"""A result as a Zarr store: writing one, recognising one, and reading it back."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from rmtdist.errors import InputError
+from rmtdist.results.provenance import FORMAT_VERSION, json_safe
+
+_METADATA = "zarr.json"
+# A killed writer can leave a .partial file beside the one that it was replacing.
+_ARRAY_FILE = re.compile(r"zarr\.json|c(/\d+)*|.*\.partial")
+
+
+def open_results(path: str | os.PathLike[str]) -> xr.Dataset:
+    """Read a stored result into memory. A sweep comes sorted along its numeric axes."""
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise InputError(f"There is no result at {path}. Check the path.")
+    attributes = stored_attributes(path)
+    if attributes is None:
+        raise InputError(
+            f"{path} is not an rmtdist result. Give the .zarr folder that --out or a sweep wrote."
+        )
+    if attributes["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} is in result format {attributes['format_version']}, and this rmtdist reads "
+            f"formats up to {FORMAT_VERSION}. Upgrade rmtdist to open it."
+        )
+    try:
+        with xr.open_zarr(path, consolidated=False, chunks=None) as stored:
+            result = stored.load().drop_encoding()
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise InputError(
+            f"The result at {path} is damaged ({error}). Restore a copy, or compute it again."
+        ) from error
+    # Text comes back as Python strings, which pandas and scikit-learn handle everywhere.
+    result.update({k: v.astype(object) for k, v in result.variables.items() if v.dtype.kind == "T"})
+    if result.attrs["kind"] == "sweep":
+        for name, index in result.indexes.items():
+            if index.dtype.kind in "iuf" and not index.is_monotonic_increasing:
+                result = result.sortby(name)
+    return result
+
+
+def stored_attributes(path: Path) -> dict[str, Any] | None:
+    """The attributes of the result at ``path``, or None if it is not one of ours."""
+    try:
+        attributes = json.loads((path / _METADATA).read_bytes())["attributes"]
+        marked = "kind" in attributes and "rmtdist" in attributes["versions"]
+        return attributes if marked and isinstance(attributes["format_version"], int) else None
+    except PermissionError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def foreign_entry(path: Path) -> Path | None:
+    """Something inside the store at ``path`` that is no part of it, if there is any."""
+    for entry in sorted(path.iterdir()):
+        if (entry / _METADATA).is_file():
+            for file in entry.rglob("*"):
+                if not _ARRAY_FILE.fullmatch(file.relative_to(entry).as_posix()):
+                    return file
+        elif entry.name != _METADATA and entry.suffix != ".partial":
+            return entry
+    return None
+
+
+def store_files(result: xr.Dataset) -> Iterator[tuple[str, bytes]]:
+    """The name and content of each file of the result's store.
+
+    They are encoded in memory because Zarr writes from threads of its own, which would go on
+    creating files after Ctrl-C or a full disk had stopped the caller.
+    """
+    from zarr.storage import MemoryStore
+
+    nested = [name for name in result.dims if result.get_index(name).nlevels > 1]
+    result = result.reset_index(nested) if nested else result
+    storable = xr.Dataset(
+        {name: _storable(result.variables[name]) for name in result.data_vars},
+        {name: _storable(result.variables[name]) for name in result.coords},
+        json_safe(result.attrs),
+    )
+    files: dict[str, Any] = {}
+    storable.to_zarr(MemoryStore(files), mode="w-", zarr_format=3, consolidated=False)
+    while files:
+        name, content = files.popitem()
+        yield name, content.to_bytes()
+
+
+def _storable(variable: xr.Variable) -> xr.Variable:
+    values = variable.to_numpy()
+    if values.dtype.kind in "OSUT":
+        # Zarr's fixed-width strings have no stable specification; variable-length ones do.
+        values = values.astype(np.dtypes.StringDType())
+    return xr.Variable(variable.dims, values, json_safe(variable.attrs))

@@ -1,0 +1,186 @@
+"""Which columns of a table are features, which name its rows, and which are set aside."""
+
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rmtdist.data.table import Table, listing
+from rmtdist.errors import InputError
+
+MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "None", "#N/A", "?")
+# Also what a spreadsheet shows for a number (1,234.50, 12%, $3, (4)), so that such a column is
+# refused by name rather than set aside as text.
+LOOKS_NUMERIC = (
+    r"[-+−–(']?[$€£¥]? ?[-+−]?(?:(?:\d{1,3}(?:[,.'’ \xa0 ]\d{3})+|\d+)(?:[.,]\d*)?|[.,]\d+)"
+    r"(?:[eEdD][-+]?\d+)?[ \xa0]?[%$€£¥)-]?|[-+]?(?:inf|Inf|INF|[iI]nfinity)"
+)
+_LOOKS_DATED = r"\d{1,4}[-/.](?:\d{1,2}|[A-Za-z]{3})[-/.]\d{1,4}(?:[ T].*)?"
+_ID_NAME = re.compile(
+    r"(?i:|#|unnamed: \d+|(?:.*[ _.-])?id|id[ _.-].*|idx|index|no\.?|nr\.?"
+    r"|row[ _.-]?(?:id|no|num|number|names?)?)|.*[a-z]I[dD]"
+)
+_SAMPLE_NAME = re.compile(
+    r"(?i)(?:sample|subject|patient|participant|case|record|node|obs|observation|name)"
+    r"[ _.-]?(?:id|no\.?|num|number|name)?"
+)
+_DATE_NAME = re.compile(r"(?i)(?:.*[ _.-])?(?:date|datetime|timestamp)")
+_FEWEST_TO_COUNT = 8  # fewer consecutive integers may be chance
+_MOST_ID_CANDIDATES = 4
+_LONGEST_ID = 200
+_ID_PREFERENCE = ("id", "text", "date", "row number")
+
+
+class StrayTextError(InputError):
+    """Text in a column of numbers. A reader that knows the line raises it again with that."""
+
+    def __init__(self, place: str, name: Hashable, position: int, value: str) -> None:
+        super().__init__(
+            f"{place}, column {name!r}: {value!r} is not a plain number, though the column is "
+            "numeric. Correct the cell (no units, currency signs or thousands separators; empty "
+            "if the value is missing), or remove the column."
+        )
+        self.name, self.position, self.value = name, position, value
+
+
+def names_an_id(name: Hashable) -> bool:
+    return bool(_ID_NAME.fullmatch(str(name)) or _SAMPLE_NAME.fullmatch(str(name)))
+
+
+class ColumnPlan:
+    """Sorts the columns by a table's first rows, so that the rest can be read in one pass.
+
+    The reader fetches the ``numeric`` columns as a matrix and the few ``kept`` ones in full.
+    ``finish`` judges those again, now whole. Columns go by position, since names may repeat.
+    """
+
+    def __init__(self, head: pd.DataFrame, *, label: str | None = None) -> None:
+        self.names = head.columns
+        self.numeric: list[int] = []
+        self.kept: list[int] = []
+        self._reasons: dict[int, str] = {}
+        self._label = next((j for j, name in enumerate(self.names) if str(name) == label), None)
+        candidates = 0
+        for j, (name, column) in enumerate(head.items()):
+            reason = "labels" if j == self._label else _reason(name, column)
+            if reason is None and column.dtype.kind in "biufc":
+                self.numeric.append(j)
+            elif reason not in ("text", "date"):
+                self.kept.append(j)
+            elif candidates < _MOST_ID_CANDIDATES and _can_name_rows(column):
+                self.kept.append(j)
+                candidates += 1
+            else:
+                self._reasons[j] = reason
+
+    def finish(self, values: Any, kept: Sequence[pd.Series], ids: pd.Index | None = None) -> Table:
+        reasons = dict(self._reasons)
+        whole = dict(zip(self.kept, kept, strict=True))
+        late = {}
+        for j, column in whole.items():
+            reason = "labels" if j == self._label else _reason(self.names[j], column)
+            if reason:
+                reasons[j] = reason
+            else:
+                late[j] = as_numbers(column, self.names[j], j)
+        features = [*self.numeric, *late]
+        if not features:
+            found = listing(f"{self.names[j]} ({reasons[j]})" for j in sorted(reasons))
+            raise InputError(f"The table has no column of numbers to compute on: only {found}.")
+        if late:
+            extra = np.column_stack(list(late.values()))
+            values = np.concatenate([values, extra], axis=1) if self.numeric else extra
+            values = values[:, np.argsort(features)]
+            if hasattr(values, "rechunk"):
+                values = values.rechunk({1: -1})
+        aside = {j: column for j, column in whole.items() if j not in late}
+        if ids is None:
+            ids = self._ids(aside, reasons)
+        return Table(
+            values,
+            ids,
+            self.names[sorted(features)],
+            {self._shown(j): reasons[j] for j in sorted(reasons)},
+            {str(self.names[j]): column.array for j, column in aside.items()},
+        )
+
+    def _ids(self, columns: dict[int, pd.Series], reasons: dict[int, str]) -> pd.Index | None:
+        for wanted in _ID_PREFERENCE:
+            for j, column in columns.items():
+                if reasons[j] == wanted and _can_name_rows(column):
+                    return pd.Index(column, name=str(self.names[j]))
+        return None
+
+    def _shown(self, j: int) -> str:
+        name = self.names[j]
+        return name if isinstance(name, str) and name else f"column {j + 1}"
+
+
+def as_numbers(column: pd.Series, name: Hashable, position: int) -> np.ndarray:
+    """A column of numbers that was stored as text or as objects."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(np.float64, na_value=np.nan)
+    text = _filled_text(column.reset_index(drop=True))
+    stray = pd.to_numeric(text, errors="coerce").isna()
+    if stray.any():
+        row = stray.idxmax()
+        raise StrayTextError(f"Row {column.index[row]}", name, position, text[row])
+    numbers = np.full(len(column), np.nan)
+    numbers[text.index] = text.to_numpy(object).astype(np.float64)
+    return numbers
+
+
+def _reason(name: Hashable, column: pd.Series) -> str | None:
+    """Why a column is not a feature, if it is not."""
+    kind = column.dtype.kind
+    if kind in "bc":
+        return None
+    if kind == "M":
+        return "date"
+    if kind in "iuf":
+        return _numeric_reason(str(name), column.to_numpy(np.float64, na_value=np.nan))
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "text"
+    if kind == "m":
+        return "duration"
+    filled = column.dropna()
+    if len(filled) and not pd.api.types.is_scalar(filled.iloc[0]):
+        return "nested values"
+    text = _filled_text(filled.iloc[:: max(1, len(filled) // 1000)])
+    if text.empty:
+        return None if len(_filled_text(filled)) else "empty"
+    if _DATE_NAME.fullmatch(str(name)) or text.str.fullmatch(_LOOKS_DATED).mean() > 0.5:
+        return "date"
+    numeric = text.str.fullmatch(LOOKS_NUMERIC)
+    if names_an_id(name) and not text[numeric].str.contains("[.,]").any():
+        return "id"
+    return None if numeric.mean() >= 0.5 else "text"
+
+
+def _numeric_reason(name: str, values: np.ndarray) -> str | None:
+    if np.isnan(values[0]) and np.isnan(values).all():
+        return "empty"
+    if _DATE_NAME.fullmatch(name):
+        return "date"
+    named = names_an_id(name)
+    counts = len(values) > 1 and values[1] == values[0] + 1 and (np.diff(values) == 1).all()
+    if not (named or counts) or (np.floor(values) < values).any():
+        return None
+    if counts and (name == "" or name.startswith("Unnamed")):
+        return "row number"
+    if _ID_NAME.fullmatch(name) or (named and len(np.unique(values)) == len(values)):
+        return "id"
+    return "row number" if counts and len(values) >= _FEWEST_TO_COUNT else None
+
+
+def _filled_text(column: pd.Series) -> pd.Series:
+    text = column.dropna().astype("string").str.strip()
+    return text[~text.isin(MISSING)]
+
+
+def _can_name_rows(column: pd.Series) -> bool:
+    if column.hasnans or not column.is_unique:
+        return False
+    return column.iloc[:100].astype("string").str.len().mean() <= _LONGEST_ID

@@ -1,0 +1,105 @@
+"""Recognises a file by its first bytes, whatever its name, and hands it to that format's reader."""
+
+import gzip
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from rmtdist.data.binary import Header, is_binary_array
+from rmtdist.data.objects import refuse_variable
+from rmtdist.data.table import Table
+from rmtdist.errors import InputError, RmtdistError
+
+_SIGNATURES = {b"PK\x03\x04": "npz", b"PK\x05\x06": "npz", b"\x89HDF": "hdf5", b"PAR1": "parquet"}
+_ZARR_FILES = ("zarr.json", ".zarray", ".zgroup")
+_UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".h5ad", ".mat", ".pkl", ".pickle", ".json", ".rds")
+_FORMATS = ".npy, .npz, Zarr, HDF5, Parquet, CSV, TSV or IDX"
+
+
+def read_file(path: Path, *, variable: str | None, label: str | None) -> Table:
+    with _reading(path):
+        kind = _format(path)
+        if kind in ("npz", "hdf5", "zarr"):
+            from rmtdist.data import containers
+
+            return containers.READERS[kind](path, variable=variable, label=label)
+        refuse_variable(variable)
+        if kind == "parquet":
+            from rmtdist.data.parquet import read_parquet
+
+            return read_parquet(path, label=label)
+        if kind == "text":
+            from rmtdist.data.text_table import read_text_table
+
+            return read_text_table(path, label=label)
+        with open_bytes(path) as file:
+            header = Header.read(file)
+            if isinstance(file, gzip.GzipFile):
+                return Table(header.streamed(path, file))
+            return Table(header.mapped(path, file.tell(), path.stat().st_size - file.tell()))
+
+
+def read_label_file(path: Path) -> Any:
+    """An array, or a DataFrame if the file has columns."""
+    with _reading(path):
+        kind = _format(path)
+        if kind == "text":
+            from rmtdist.data.delimited import DelimitedFile
+
+            return DelimitedFile(path).frame()
+        if kind != "array":
+            raise InputError(f"Labels cannot be read from {path}. Use .npy, IDX, CSV or text.")
+        with open_bytes(path) as file:
+            return Header.read(file).whole(path, file)
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    """The file's contents, unpacked as they are read if it is gzipped."""
+    with path.open("rb") as file:
+        opener: Any = gzip.open if file.read(2) == b"\x1f\x8b" else open
+    return opener(path, "rb")
+
+
+def _format(path: Path) -> str:
+    if path.is_dir():
+        if any((path / name).exists() for name in _ZARR_FILES):
+            return "zarr"
+        if any(file.suffix.lower() in (".parquet", ".pq") for file in path.rglob("*")):
+            return "parquet"
+        raise InputError(f"{path} is a folder, but neither a Zarr store nor Parquet. Name a file.")
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if not path.is_file():
+        raise InputError(f"{path} is a pipe or a device. Save the data to a file first.")
+    if path.suffix.lower() in _UNREAD_SUFFIXES:
+        raise InputError(f"{path}: {path.suffix} files are not read. Save it as {_FORMATS}.")
+    with open_bytes(path) as file:
+        start = file.read(8)
+    if not start:
+        raise InputError(f"{path} is empty.")
+    if is_binary_array(start):
+        return "array"
+    return _SIGNATURES.get(start[:4], "text")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except RmtdistError:
+        raise
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{path} is not UTF-8 text. If it is a table, save it as 'CSV UTF-8'; the formats "
+            f"read are {_FORMATS}."
+        ) from None
+    except PermissionError:
+        raise InputError(f"{path} cannot be read: permission denied.") from None
+    except (OSError, EOFError, ValueError, struct.error, zlib.error, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{path} cannot be read ({error}). If it is damaged, copy or save it again."
+        ) from error

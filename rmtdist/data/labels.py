@@ -1,0 +1,179 @@
+"""The known class of each sample: finding it, joining it to the rows, and selecting by it."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rmtdist.data.columns import names_an_id
+from rmtdist.data.files import read_label_file
+from rmtdist.data.objects import own_ids
+from rmtdist.data.table import Table, listing
+from rmtdist.errors import InputError
+
+_USUAL_NAMES = ("label", "labels", "class", "target", "truth", "y", "group", "category")
+
+
+def take_labels(table: Table, labels: Any) -> np.ndarray:
+    """One label a row. A feature that holds the labels leaves the table."""
+    ids = None
+    if isinstance(labels, str) and (column := _take_column(table, labels)) is not None:
+        labels = column
+    elif isinstance(labels, str | os.PathLike):
+        path = Path(labels).expanduser()
+        if not path.is_file():
+            names = [
+                *table.set_aside,
+                *table.columns,
+                *([] if table.names is None else table.names),
+            ]
+            known = f" The data have {listing(dict.fromkeys(names))}." if names else ""
+            raise InputError(
+                f"The labels {str(labels)!r} are neither a file nor a column or array of the "
+                f"data.{known}"
+            )
+        labels = read_label_file(path)
+    if isinstance(labels, xr.DataArray) and labels.ndim == 1:
+        labels = labels.to_series()
+    if isinstance(labels, pd.DataFrame):
+        labels = _label_column(labels, table)
+    if isinstance(labels, pd.Series):
+        ids = own_ids(labels.index)
+    values = _as_vector(labels)
+    return _complete(values[_rows_by_id(table, ids, len(values))], table)
+
+
+def rows_of_classes(truth: np.ndarray, classes: Any) -> np.ndarray:
+    if isinstance(classes, str):
+        classes = classes.split(",")
+    elif not isinstance(classes, Iterable):
+        classes = [classes]
+    codes, present = pd.factorize(truth, sort=True)
+    wanted = []
+    for name in classes:
+        matches = [code for code, label in enumerate(present) if _same_class(name, label)]
+        if not matches:
+            raise InputError(
+                f"No sample has the class {str(name)!r}. The classes are {listing(present, 20)}."
+            )
+        wanted += matches
+    if not wanted:
+        raise InputError("classes is empty. Name at least one class, or leave it out.")
+    return np.flatnonzero(np.isin(codes, wanted))
+
+
+def _same_class(name: Any, label: Any) -> bool:
+    if str(name).strip() == str(label):
+        return True
+    try:
+        return not isinstance(label, str) and float(name) == float(label)
+    except (TypeError, ValueError):
+        return False
+
+
+def _take_column(table: Table, name: str) -> Any:
+    if name in table.columns:
+        return table.columns[name]
+    if table.names is None or not (is_label := table.names.astype(str) == name).any():
+        return None
+    column = table.values[:, int(is_label.argmax())]
+    table.values, table.names = table.values[:, ~is_label], table.names[~is_label]
+    table.set_aside[name] = "labels"
+    return column
+
+
+def _label_column(frame: pd.DataFrame, table: Table) -> pd.Series:
+    """The labels in a table of them, indexed by its ids if it has any."""
+    if frame.shape[1] == 1:
+        return frame.iloc[:, 0]
+    unique = [name for name in frame if frame[name].is_unique]
+    shared = [name for name in unique if name and str(name) in table.columns]
+    named = [name for name in frame if name and names_an_id(name)]
+    key = next(iter([*shared, *named, *unique]), None)
+    rest = [name for name in frame if name != key]
+    usual = [name for name in rest if str(name).lower() in _USUAL_NAMES]
+    repeating = [name for name in rest if name not in unique]
+    for candidates in (rest, usual, repeating):
+        if len(candidates) == 1:
+            return (frame if key is None else frame.set_index(key))[candidates[0]]
+    raise InputError(
+        f"The labels have the columns {listing(frame)}, and it is not clear which holds the "
+        "class. Name that one 'label', or keep only it and a column of distinct ids."
+    )
+
+
+def _as_vector(labels: Any) -> np.ndarray:
+    values = np.asarray(labels)
+    if values.ndim == 2 and 1 in values.shape:
+        values = values.reshape(-1)
+    if values.ndim != 1:
+        raise InputError(
+            f"The labels have the shape {values.shape}. Give one label for each sample."
+        )
+    if values.dtype.kind == "S" or (len(values) and isinstance(values[0], bytes)):
+        values = np.char.decode(values.astype(bytes), "utf-8", "replace")
+    if values.dtype.kind in "UT":
+        return values.astype(object)
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def _rows_by_id(table: Table, ids: pd.Index | None, count: int) -> np.ndarray | slice:
+    """Where each sample's label is."""
+    n = len(table.values)
+    ours = table.ids
+    if ids is not None and ids.name and str(ids.name) in table.columns:
+        ours = pd.Index(table.columns[str(ids.name)])
+    if ids is None or ours is None:
+        if count != n:
+            raise InputError(
+                f"There are {count:,} labels for {n:,} samples. Give one label for each sample, "
+                "in the same order."
+            )
+        if ids is not None and _shuffled_row_numbers(ids):
+            raise InputError(
+                "The labels carry row numbers that are out of order, and the data have no ids "
+                "to join them to. Sort the labels by those numbers, or drop the numbers if the "
+                "labels already follow the rows."
+            )
+        return slice(None)
+    if ids.equals(ours):
+        return slice(None)
+    if ids.dtype.kind not in "iuf" or ours.dtype.kind not in "iuf":
+        ids, ours = ids.to_flat_index().astype(str), ours.to_flat_index().astype(str)
+    if not ids.is_unique:
+        raise InputError(
+            f"The labels repeat the ids {listing(ids[ids.duplicated()].unique())}. Keep one "
+            "label for each id."
+        )
+    rows = ids.get_indexer(ours)
+    if (rows < 0).any():
+        raise InputError(
+            f"{(rows < 0).sum():,} of {n:,} samples have no label: ids {listing(ours[rows < 0], 3)}"
+            f". The labels' ids are {listing(ids, 3)}. Use the same ids on both sides, or give "
+            "labels without ids, in the order of the rows."
+        )
+    return rows
+
+
+def _shuffled_row_numbers(ids: pd.Index) -> bool:
+    if ids.dtype.kind not in "iu" or ids.is_monotonic_increasing or not ids.is_unique:
+        return False
+    return ids.min() in (0, 1) and ids.max() - ids.min() == len(ids) - 1
+
+
+def _complete(values: np.ndarray, table: Table) -> np.ndarray:
+    missing = np.flatnonzero(pd.isna(values))
+    if len(missing):
+        first = missing[0] if table.ids is None else table.ids[missing[0]]
+        raise InputError(
+            f"The label is missing for {len(missing):,} of the samples, first for sample {first}. "
+            "Give them a class such as 'unknown', or remove them."
+        )
+    if values.dtype == object and pd.api.types.infer_dtype(values) != "string":
+        values = pd.Series(values).infer_objects().to_numpy()
+        return values.astype(str).astype(object) if values.dtype == object else values
+    return values

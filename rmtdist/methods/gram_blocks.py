@@ -1,0 +1,56 @@
+"""Passes over a tall table by blocks of rows, or over a wide one by blocks of columns."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from rmtdist.data.samples import Samples
+from rmtdist.data.stored import Spool, StoredRows
+from rmtdist.methods.gram_plan import Layout, is_tall
+from rmtdist.runtime.scratch import writing_scratch
+from rmtdist.runtime.tasks import Task, stream
+
+
+class Blocks:
+    def __init__(self, samples: Samples, layout: Layout) -> None:
+        self.samples = samples.loaded_if_under(np.inf) if layout.copy == "memory" else samples
+        self.layout = layout
+        self.slices = [slice(*ends) for ends in pairwise(layout.edges.tolist())]
+        self._copies = _copy_by_columns(samples, self.slices) if layout.copy == "disk" else None
+
+    def map(self, functions: Sequence[Callable[[np.ndarray], Any]], title: str) -> Iterator[Any]:
+        """One pass over the data: each block's own function of it, in order."""
+        if self._copies:
+            tasks = [
+                Task(partial(_on_copy, *job)) for job in zip(functions, self._copies, strict=True)
+            ]
+        else:
+            read = self.samples.rows if is_tall(self.samples) else self.samples.columns
+            tasks = [Task(f, (read(part),)) for f, part in zip(functions, self.slices, strict=True)]
+        local = self.samples.in_memory or self._copies is not None
+        return stream(tasks, title=title, wave=self.layout.wave, local=local)
+
+
+def _copy_by_columns(samples: Samples, slices: list[slice]) -> list[StoredRows]:
+    """Rearrange data stored by rows, of which each block of columns would otherwise read all."""
+    dtype, n = samples.values.dtype, samples.n
+    with writing_scratch():
+        spool = Spool()
+    offsets = [len(spool.mark) + n * part.start * dtype.itemsize for part in slices]
+    blocks = samples.map_rows(np.asarray, title="Arranging the data by columns", wave=1)
+    for block, first in zip(blocks, samples.row_edges.tolist(), strict=False):
+        with writing_scratch():
+            for part, offset in zip(slices, offsets, strict=True):
+                spool.file.seek(offset + first * (part.stop - part.start) * dtype.itemsize)
+                spool.write(block[:, part])
+    return [
+        StoredRows(spool.path, offset, (n, part.stop - part.start), dtype, spool=spool)
+        for part, offset in zip(slices, offsets, strict=True)
+    ]
+
+
+def _on_copy(function: Callable[[np.ndarray], Any], copy: StoredRows) -> Any:
+    return function(copy(0, copy.shape[0]))

@@ -1,0 +1,138 @@
+"""How a table is cut into blocks so that its smaller Gram matrix is built within the budget."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rmtdist.data.samples import Samples
+from rmtdist.errors import InputError
+from rmtdist.methods.spike_count import MOST_SPIKES
+from rmtdist.runtime.memory import Budget, format_size
+from rmtdist.runtime.plan import Plan
+from rmtdist.runtime.scheduler import local_threads
+from rmtdist.runtime.scratch import free_scratch_bytes, scratch_folder
+
+_BLOCK_VALUES = 3_000_000
+_FLOPS_WORTH_SHARING = 2e8
+_VECTORS_PER_COLUMN = 32  # moments, weights, noise variances and their temporaries
+_TASKS_PER_THREAD = 8  # in one wave; the last tasks of each wave leave threads idle
+_DISK_BYTES_PER_SECOND = 1e9
+
+Copy = Literal["memory", "disk"] | None
+
+
+@dataclass(frozen=True)
+class Layout:
+    edges: np.ndarray
+    """Where blocks begin and end: among the rows of a tall table, or the columns of a wide one."""
+    wave: int
+    """How many tasks may be running or waiting to be summed."""
+    copy: Copy
+    """Where a wide table that is stored by rows is first copied, to be read by columns."""
+    vectors_at_once: int
+    """How many eigenvectors of a wide table one pass may bring back."""
+    plan: Plan
+
+
+def is_tall(samples: Samples) -> bool:
+    return samples.p <= samples.n
+
+
+def plan_gram(samples: Samples, budget: Budget) -> Layout:
+    """The fastest layout that fits. If none does the job is refused, with nothing read."""
+    tall, size = is_tall(samples), samples.values.nbytes
+    side, length = sorted((samples.n, samples.p))
+    # A wide table needs two Gram matrices, as its columns cannot be rescaled afterwards.
+    grams = 8 * side * side * (1 if tall else 2)
+    held = grams + 8 * (_VECTORS_PER_COLUMN * samples.p + 6 * MOST_SPIKES * side)
+    copy = _where_to_copy(samples, budget, budget.spare - held - grams)
+    held += size if copy == "memory" else 0
+    stored = None if samples.in_memory or copy else _stored_edges(samples)
+    remote = budget.crew.remote and stored is not None
+    threads = budget.crew.threads if remote else local_threads()
+
+    if tall and stored is not None and len(stored) <= _TASKS_PER_THREAD * threads // 2:
+        stored = None  # so few chunks share out unevenly, which costs more than splitting them
+
+    for step, wave in _choices(side, length, threads):
+        edges = _edges(length, step, stored)
+        wave = min(wave, len(edges) - 1)
+        task = _task_bytes(samples, side * int(np.diff(edges).max()))
+        if remote:  # a result exists twice while it travels
+            sharing = min(wave, -(-threads // budget.crew.processes))
+            here, there = held + 2 * wave * grams, sharing * (task + 2 * grams)
+        else:
+            here, there = held + wave * grams + min(wave, threads) * task, 0
+        if here <= budget.spare and there <= max(budget.worker_spare, 0):
+            break
+    purpose = f"the {side:,} × {side:,} Gram matrix of these {samples.n:,} × {samples.p:,} data"
+    budget.require(here, purpose)
+    budget.require(there, purpose, on_workers=True)
+
+    vectors = int(np.clip((budget.spare - here) // (16 * samples.p), 1, MOST_SPIKES))
+    disk = size if copy == "disk" else 0
+    plan = Plan(
+        matrix=f"{side:,} × {side:,} Gram matrix of {samples.n:,} × {samples.p:,} data in float64",
+        form="factored",
+        reason=f"the smaller Gram matrix ({format_size(8 * side * side)}) has the whole spectrum; "
+        f"it is summed over blocks of {np.diff(edges).max():,} {'rows' if tall else 'columns'}"
+        + (f", from a copy of the data {'on disk' if disk else 'in memory'}" if copy else ""),
+        budget=budget,
+        memory=budget.in_use + max(here + (0 if tall else 16 * samples.p * vectors), there),
+        disk=disk,
+        # Three reductions of 4/3·side³, half of each at the speed of memory.
+        flops=2 * ((1 if tall else 3) * length * side**2 + 12 * side**3),
+        waiting=0 if samples.in_memory else (size + 5 * disk) / _DISK_BYTES_PER_SECOND,
+    )
+    return Layout(edges, wave, copy, vectors, plan)
+
+
+def _choices(side: int, length: int, threads: int) -> list[tuple[int, int]]:
+    """Block lengths and waves, from the fastest to the smallest."""
+    # Blocks longer than the Gram matrix's side make the summing cheap beside the products.
+    longest = max(_BLOCK_VALUES // side, 2 * side)
+    if length * side * side > _FLOPS_WORTH_SHARING:
+        rounds = -(-length // (threads * longest))
+        longest = -(-length // (threads * rounds))
+    shortest = min(longest, max(_BLOCK_VALUES // (8 * side), 64))
+    steps = [max(longest >> halvings, shortest) for halvings in range(10)]
+    narrow = [(step, wave) for wave in range(threads, 0, -1) for step in steps]
+    # Long waves pay only when tasks are short, which is when their results are small.
+    return [(longest, _TASKS_PER_THREAD * threads)] * (side * side < _BLOCK_VALUES // 4) + narrow
+
+
+def _where_to_copy(samples: Samples, budget: Budget, room: int) -> Copy:
+    if is_tall(samples) or samples.in_memory:
+        return None
+    if samples.n * samples.values.chunksize[1] <= _BLOCK_VALUES:
+        return None
+    size = samples.values.nbytes
+    if 2 * size < room and not budget.crew.remote:
+        return "memory"
+    if room > 0 and size > (free := free_scratch_bytes()):
+        raise InputError(
+            f"These data have more columns than rows, and arranging them by columns takes "
+            f"{format_size(size)} of scratch space, but {scratch_folder()} has "
+            f"{format_size(free)}. Set DASK_TEMPORARY_DIRECTORY to a folder on a larger disk."
+        )
+    return "disk"
+
+
+def _stored_edges(samples: Samples) -> np.ndarray:
+    return samples.row_edges if is_tall(samples) else np.cumsum((0, *samples.values.chunks[1]))
+
+
+def _edges(length: int, step: int, stored: np.ndarray | None) -> np.ndarray:
+    """Cuts about ``step`` apart that split no stored chunk, which would then be read twice."""
+    cuts = np.arange(0, length, step)
+    return np.union1d(cuts if stored is None else stored[np.searchsorted(stored, cuts)], length)
+
+
+def _task_bytes(samples: Samples, values: int) -> int:
+    """A task's float64 copies of its block, beside what it reads."""
+    copies = 8 * values * (1 if is_tall(samples) else 2)
+    if is_tall(samples) and samples.values.dtype == np.uint8:  # bytes are taken a strip at a time
+        copies = min(copies, 16 * samples.p * (samples.p + 1024))
+    joined = 0 if samples.in_memory else 2 * values * samples.values.dtype.itemsize
+    return copies + joined + samples.read_bytes

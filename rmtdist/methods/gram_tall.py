@@ -1,0 +1,126 @@
+"""The covariance of a table with no more columns than rows, from its p × p Gram matrix.
+
+One pass gives the moments and the matrix, which any scaling of the columns then reuses.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from scipy.linalg.blas import dger
+
+from rmtdist.data.moments import BlockMoments, block_moments, merge_moments
+from rmtdist.methods.gram_blocks import Blocks
+from rmtdist.methods.spike_count import Bulk, Components, sparse_floor, varying_columns
+from rmtdist.methods.tridiagonal import Tridiagonal
+
+# Bytes less 128 have products of at most 2¹⁴, so float32 sums 2¹⁰ of them with no rounding.
+_EXACT_ROWS = 1024
+
+
+class TallGram:
+    def __init__(self, blocks: Blocks, *, scale: bool) -> None:
+        self._blocks, self._n = blocks, blocks.samples.n
+        self._gram = np.zeros((blocks.samples.p,) * 2)
+        self._moments = merge_moments(self._summed_blocks(), blocks.samples.table)
+        variance = self._gram.diagonal() / self._n
+        self._columns = varying_columns(self._moments.variance)
+        deviation = np.sqrt(variance[self._columns])
+        floor = sparse_floor(self._moments.reach[self._columns], self._n)
+        self._weights = 1 / np.maximum(deviation, floor)
+        self._directions = np.empty((0, len(self._columns)))
+        units = 1 / (deviation * np.sqrt(self._n / (self._n - 1))) if scale else 1.0
+        self.eigenvalues = Tridiagonal(self._weighted(units)).values / (self._n - 1)
+
+    def scaled(self) -> Components:
+        """The components of the columns, each divided by its deviation or its floor."""
+        matrix = self._weighted(self._weights)
+        energy = matrix.diagonal().copy()
+        reduced = Tridiagonal(matrix)
+
+        def vectors(count: int) -> Iterator[np.ndarray]:
+            self._directions = reduced.vectors(count)
+            yield from self._directions
+
+        return Components(reduced.values[: self._n - 1].clip(0), energy, vectors)
+
+    def rescaled(self, bulk: Bulk) -> Components:
+        """The same, with each column divided by its noise. One pass finds the floors."""
+        directions = np.zeros((bulk.spikes, len(self._gram)))
+        directions[:, self._columns] = self._directions[: bulk.spikes]
+        weights = np.zeros(len(self._gram))
+        weights[self._columns] = self._weights
+        task = partial(_residual_reach, self._moments.mean, weights, directions)
+        reach = np.zeros_like(weights)
+        for part in self._blocks.map([task] * len(self._blocks.slices), "Measuring the noise"):
+            np.maximum(reach, part, out=reach)
+        self._weights /= np.maximum(bulk.noise, sparse_floor(reach[self._columns], self._n))
+        return self.scaled()
+
+    def _weighted(self, weights: np.ndarray | float) -> np.ndarray:
+        matrix = self._gram[np.ix_(self._columns, self._columns)]
+        matrix *= weights
+        matrix *= np.reshape(weights, (-1, 1))
+        return matrix
+
+    def _summed_blocks(self) -> Iterator[BlockMoments]:
+        """Add up the blocks' centred Gram matrices (Chan's update), passing on their moments."""
+        blocks, rows, origin = self._blocks, 0, None
+        mean = np.zeros(len(self._gram))
+        for moments, gram, drift in blocks.map([_block_gram] * len(blocks.slices), "Covariance"):
+            if moments.unusable:
+                blocks.samples.moments  # noqa: B018  (a cheaper pass that counts and refuses them)
+            # Means are kept relative to the first, as a large offset would round them.
+            origin = moments.mean if origin is None else origin
+            share = moments.rows / (rows + moments.rows)
+            with np.errstate(all="ignore"):  # merge_moments refuses values that overflow
+                step = (moments.mean - origin) + drift - mean
+                self._gram += gram
+                _add_outer(self._gram, rows * share, step)
+                mean += step * share
+            rows += moments.rows
+            del gram  # else it would outlive its wave
+            yield moments
+
+
+def _add_outer(matrix: np.ndarray, weight: float, vector: np.ndarray) -> None:
+    dger(weight, vector, vector, a=matrix.T, overwrite_a=True)
+
+
+def _block_gram(block: np.ndarray) -> tuple[BlockMoments, np.ndarray, np.ndarray]:
+    """The block's moments, its centred Gram matrix, and the rounding error of its mean."""
+    moments = block_moments(block)
+    if block.dtype == np.uint8 and len(block) >= 2 * block.shape[1]:
+        return moments, _gram_of_bytes(block), np.zeros(block.shape[1])
+    with np.errstate(all="ignore"):
+        centred = np.subtract(block, moments.mean, dtype=np.float64)
+        return moments, centred.T @ centred, np.ones(len(block)) @ centred / len(block)
+
+
+def _gram_of_bytes(block: np.ndarray) -> np.ndarray:
+    """Images take half the time in float32, where these sums are exact."""
+    gram, sums = np.zeros((block.shape[1],) * 2), np.zeros(block.shape[1])
+    product = np.empty(gram.shape, np.float32)
+    for start in range(0, len(block), _EXACT_ROWS):
+        strip = block[start : start + _EXACT_ROWS].astype(np.float32)
+        strip -= 128
+        gram += np.matmul(strip.T, strip, out=product)
+        sums += np.ones(len(strip), np.float32) @ strip
+    # Centring n·G keeps to integers, so the cancellation loses nothing.
+    gram *= len(block)
+    _add_outer(gram, -1.0, sums)
+    gram /= len(block)
+    return gram
+
+
+def _residual_reach(
+    mean: np.ndarray, weights: np.ndarray, directions: np.ndarray, block: np.ndarray
+) -> np.ndarray:
+    """The largest size in each scaled column once ``directions`` are projected out."""
+    reach, height = np.zeros(len(mean)), max(64, 2**15 // len(mean))
+    for start in range(0, len(block), height):  # strips that stay in the cache
+        strip = np.subtract(block[start : start + height], mean, dtype=np.float64)
+        strip *= weights
+        strip -= (strip @ directions.T) @ directions
+        np.maximum(reach, np.abs(strip, out=strip).max(axis=0), out=reach)
+    return reach

@@ -1,0 +1,131 @@
+"""The covariance of a table with more columns than rows, from its n × n Gram matrix.
+
+A block holds whole columns, so it is centred and scaled in the pass that first reads it.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rmtdist.data.moments import BlockMoments, block_moments, merge_moments
+from rmtdist.methods.gram_blocks import Blocks
+from rmtdist.methods.spike_count import (
+    SMALLEST_VARIANCE,
+    Bulk,
+    Components,
+    sparse_floor,
+    varying_columns,
+)
+from rmtdist.methods.tridiagonal import Tridiagonal
+
+
+class WideGram:
+    def __init__(self, blocks: Blocks, *, scale: bool) -> None:
+        samples = blocks.samples
+        self._blocks, self._n = blocks, samples.n
+        plain, self._gram = np.zeros((samples.n,) * 2), np.zeros((samples.n,) * 2)
+        statistics, self._weights = np.empty((4, samples.p)), np.empty(samples.p)
+        results = blocks.map([partial(_first_grams, scale)] * len(blocks.slices), "Covariance")
+        for part in blocks.slices:
+            moments, self._weights[part], *grams = next(results)
+            if moments.unusable:
+                samples.moments  # noqa: B018  (a cheaper pass that counts and refuses them)
+            statistics[:, part] = moments.mean, moments.squares, moments.minimum, moments.maximum
+            with np.errstate(all="ignore"):  # merge_moments refuses values that overflow
+                plain += grams[0]
+                self._gram += grams[1]
+            del grams  # else they would outlive their wave
+        results.close()
+        whole = merge_moments([BlockMoments(samples.n, *statistics, 0, None)], samples.table)
+        self._mean, self._squares = whole.mean, statistics[1]
+        self._columns = varying_columns(whole.variance)
+        self._scores = np.empty((0, samples.n))
+        self.eigenvalues = Tridiagonal(plain).values / (samples.n - 1)
+
+    def scaled(self) -> Components:
+        """The components of the columns, each divided by its deviation or its floor."""
+        reduced = Tridiagonal(self._gram)
+        del self._gram
+
+        def vectors(count: int) -> Iterator[np.ndarray]:
+            self._scores = reduced.vectors(count)
+            at_once = self._blocks.layout.vectors_at_once
+            for start in range(0, count, at_once):
+                scores = self._scores[start : start + at_once]
+                loadings = np.empty((len(scores), len(self._mean)))
+                for part, block in self._map(partial(_projection, scores), "Components"):
+                    loadings[:, part] = block
+                for index, value in enumerate(reduced.values[start : start + len(scores)]):
+                    yield loadings[index, self._columns] / np.sqrt(value)
+                del loadings
+
+        values = reduced.values[: min(self._n - 1, len(self._columns))].clip(0)
+        return Components(values, (self._squares * self._weights**2)[self._columns], vectors)
+
+    def rescaled(self, bulk: Bulk) -> Components:
+        """The same, with each column divided by its noise, in one more pass."""
+        noise = np.ones(len(self._mean))
+        noise[self._columns] = bulk.noise
+        scores, divisors = self._scores[: bulk.spikes], np.empty_like(noise)
+        self._gram = np.zeros((self._n,) * 2)
+        for part, (divisor, gram) in self._map(
+            lambda part: partial(_second_gram, scores, noise[part]), "Measuring the noise"
+        ):
+            divisors[part] = divisor
+            self._gram += gram
+            del gram
+        self._weights /= divisors
+        return self.scaled()
+
+    def _map(self, task_for: Callable[[slice], Any], title: str) -> Iterator[tuple[slice, Any]]:
+        """One pass: ``task_for(columns)`` applied to each block of scaled columns."""
+        slices = self._blocks.slices
+        tasks = [partial(_on_scaled, task_for(s), self._mean[s], self._weights[s]) for s in slices]
+        results = self._blocks.map(tasks, title)
+        for part in slices:
+            yield part, next(results)
+        results.close()
+
+
+def _first_grams(
+    scale: bool, block: np.ndarray
+) -> tuple[BlockMoments, np.ndarray, np.ndarray, np.ndarray]:
+    """Moments, weights, and the Gram matrices for ``eigenvalue`` and for counting spikes."""
+    moments, n = block_moments(block), len(block)
+    with np.errstate(all="ignore"):
+        deviation = np.sqrt(moments.squares / n)
+        reach = np.maximum(moments.maximum - moments.mean, moments.mean - moments.minimum)
+        varies = moments.squares / n > SMALLEST_VARIANCE
+        weights = np.where(varies, 1 / np.maximum(deviation, sparse_floor(reach, n)), 0)
+        units = np.where(varies, np.sqrt((n - 1) / moments.squares), 1) if scale else 1.0
+        columns = np.subtract(block, moments.mean, dtype=np.float64)
+        if scale:
+            columns *= units
+        plain = columns @ columns.T
+        columns *= weights / units
+        return moments, weights, plain, columns @ columns.T
+
+
+def _on_scaled(
+    function: Callable[[np.ndarray], Any], mean: np.ndarray, weights: np.ndarray, block: np.ndarray
+) -> Any:
+    columns = np.subtract(block, mean, dtype=np.float64)
+    columns *= weights
+    return function(columns)
+
+
+def _projection(scores: np.ndarray, _: slice) -> Callable[[np.ndarray], np.ndarray]:
+    return partial(np.matmul, scores)
+
+
+def _second_gram(
+    scores: np.ndarray, noise: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    residual = scores.T @ (scores @ columns)
+    residual -= columns
+    reach = np.abs(residual, out=residual).max(axis=0)
+    divisors = np.maximum(noise, sparse_floor(reach, len(columns)))
+    columns /= divisors
+    return divisors, columns @ columns.T

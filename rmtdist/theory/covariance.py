@@ -27,7 +27,7 @@ class GeneralCovariance(SpectralLaw):
         self._poles = self.population / self._unit
         self._residues = c * self.weights * self._poles**2
         self._critical = critical_points(self._poles, self._residues)
-        edges = self._map(self._critical.ravel() + 0j)[0].real
+        edges = self._map(self._critical.ravel().astype(complex))[0].real
         self.intervals = self._unit * np.maximum.accumulate(edges.clip(0)).reshape(-1, 2)
         if c == 1:
             self.intervals[0, 0] = 0
@@ -67,8 +67,9 @@ class GeneralCovariance(SpectralLaw):
         return linear + rest, slope, np.abs(linear) + np.abs(rest) + np.abs(u * slope)
 
     def _preimage(self, z: Floats | Complexes) -> Complexes:
-        z = z / self._unit + 0j
-        return preimage(z, self._map, z - self.ratio + 1j * np.sqrt(self._residues.sum()))
+        target = z.astype(complex) / self._unit
+        start = target - self.ratio + 1j * np.sqrt(self._residues.sum())
+        return preimage(target, self._map, start)
 
     def _density(self, x: Floats) -> Floats:
         return (-1 / self._preimage(x)).imag / (np.pi * self.ratio * self._unit)

@@ -107,7 +107,7 @@ def preimage(
         caution = 1 / (1 + trust[i])
         trial = u[i] + (1 - caution) * (miss[i] + 0.5j * caution * np.abs(miss[i])) / slope[i]
         reached = mapping(trial)
-        above = (trial.imag > 0) & (reached[0].imag > -1e-14 * reached[2])
+        above = (trial.imag > 0) & (reached[0].imag > 0)
         good = above & (np.abs(z[i] - reached[0]) < np.abs(miss[i]))
         for state, new in zip((u, image, slope, size), (trial, *reached), strict=True):
             state[i[good]] = new[good]

@@ -1,6 +1,6 @@
 """Passes over a tall table by blocks of rows, or over a wide one by blocks of columns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -18,20 +18,26 @@ class Blocks:
     def __init__(self, samples: Samples, layout: Layout) -> None:
         self.samples = samples.loaded_if_under(np.inf) if layout.copy == "memory" else samples
         self.layout = layout
-        self.slices = [slice(*ends) for ends in pairwise(layout.edges.tolist())]
-        self._copies = _copy_by_columns(samples, self.slices) if layout.copy == "disk" else None
+        self._slices = [slice(*ends) for ends in pairwise(layout.edges.tolist())]
+        self._copies = _copy_by_columns(samples, self._slices) if layout.copy == "disk" else None
 
-    def map(self, functions: Sequence[Callable[[np.ndarray], Any]], title: str) -> Iterator[Any]:
-        """One pass over the data: each block's own function of it, in order."""
-        if self._copies:
-            tasks = [
-                Task(partial(_on_copy, *job)) for job in zip(functions, self._copies, strict=True)
-            ]
-        else:
-            read = self.samples.rows if is_tall(self.samples) else self.samples.columns
-            tasks = [Task(f, (read(part),)) for f, part in zip(functions, self.slices, strict=True)]
+    def map(
+        self, function: Callable[..., Any], *vectors: np.ndarray, title: str
+    ) -> Iterator[tuple[slice, Any]]:
+        """One pass: each block's place, and ``function(*its part of the vectors, block)``."""
+        read = self.samples.rows if is_tall(self.samples) else self.samples.columns
+        tasks = []
+        for index, part in enumerate(self._slices):
+            bound = partial(function, *(vector[part] for vector in vectors))
+            if self._copies:
+                tasks.append(Task(partial(_on_copy, bound, self._copies[index])))
+            else:
+                tasks.append(Task(bound, (read(part),)))
         local = self.samples.in_memory or self._copies is not None
-        return stream(tasks, title=title, wave=self.layout.wave, local=local)
+        parts = iter(self._slices)
+        for result in stream(tasks, title=title, wave=self.layout.wave, local=local):
+            yield next(parts), result
+            del result  # a Gram matrix must not outlive its wave
 
 
 def _copy_by_columns(samples: Samples, slices: list[slice]) -> list[StoredRows]:

@@ -52,7 +52,7 @@ class TallGram:
         weights[self._columns] = self._weights
         task = partial(_residual_reach, self._moments.mean, weights, directions)
         reach = np.zeros_like(weights)
-        for part in self._blocks.map([task] * len(self._blocks.slices), "Measuring the noise"):
+        for _, part in self._blocks.map(task, title="Measuring the noise"):
             np.maximum(reach, part, out=reach)
         self._weights /= np.maximum(bulk.noise, sparse_floor(reach[self._columns], self._n))
         return self.scaled()
@@ -67,7 +67,7 @@ class TallGram:
         """Add up the blocks' centred Gram matrices (Chan's update), passing on their moments."""
         blocks, rows, origin = self._blocks, 0, None
         mean = np.zeros(len(self._gram))
-        for moments, gram, drift in blocks.map([_block_gram] * len(blocks.slices), "Covariance"):
+        for _, (moments, gram, drift) in blocks.map(_block_gram, title="Covariance"):
             if moments.unusable:
                 blocks.samples.moments  # noqa: B018  (a cheaper pass that counts and refuses them)
             # Means are kept relative to the first, as a large offset would round them.
@@ -79,7 +79,7 @@ class TallGram:
                 _add_outer(self._gram, rows * share, step)
                 mean += step * share
             rows += moments.rows
-            del gram  # else it would outlive its wave
+            del gram
             yield moments
 
 

@@ -27,19 +27,19 @@ class WideGram:
         self._blocks, self._n = blocks, samples.n
         plain, self._gram = np.zeros((samples.n,) * 2), np.zeros((samples.n,) * 2)
         statistics, self._weights = np.empty((4, samples.p)), np.empty(samples.p)
-        results = blocks.map([partial(_first_grams, scale)] * len(blocks.slices), "Covariance")
-        for part in blocks.slices:
-            moments, self._weights[part], *grams = next(results)
+        task = partial(_first_grams, scale)
+        for part, (moments, weights, *grams) in blocks.map(task, title="Covariance"):
             if moments.unusable:
                 samples.moments  # noqa: B018  (a cheaper pass that counts and refuses them)
+            self._weights[part] = weights
             statistics[:, part] = moments.mean, moments.squares, moments.minimum, moments.maximum
             with np.errstate(all="ignore"):  # merge_moments refuses values that overflow
                 plain += grams[0]
                 self._gram += grams[1]
-            del grams  # else they would outlive their wave
-        results.close()
-        whole = merge_moments([BlockMoments(samples.n, *statistics, 0, None)], samples.table)
-        self._mean, self._squares = whole.mean, statistics[1]
+            del grams
+        self._mean, self._squares, minimum, maximum = statistics
+        joined = BlockMoments(samples.n, self._mean, self._squares, minimum, maximum, 0, None)
+        whole = merge_moments([joined], samples.table)
         self._columns = varying_columns(whole.variance)
         self._scores = np.empty((0, samples.n))
         self.eigenvalues = Tridiagonal(plain).values / (samples.n - 1)
@@ -55,7 +55,7 @@ class WideGram:
             for start in range(0, count, at_once):
                 scores = self._scores[start : start + at_once]
                 loadings = np.empty((len(scores), len(self._mean)))
-                for part, block in self._map(partial(_projection, scores), "Components"):
+                for part, block in self._pass(partial(_loadings, scores), title="Components"):
                     loadings[:, part] = block
                 for index, value in enumerate(reduced.values[start : start + len(scores)]):
                     yield loadings[index, self._columns] / np.sqrt(value)
@@ -68,25 +68,17 @@ class WideGram:
         """The same, with each column divided by its noise, in one more pass."""
         noise = np.ones(len(self._mean))
         noise[self._columns] = bulk.noise
-        scores, divisors = self._scores[: bulk.spikes], np.empty_like(noise)
+        task, divisors = partial(_second_gram, self._scores[: bulk.spikes]), np.empty_like(noise)
         self._gram = np.zeros((self._n,) * 2)
-        for part, (divisor, gram) in self._map(
-            lambda part: partial(_second_gram, scores, noise[part]), "Measuring the noise"
-        ):
+        for part, (divisor, gram) in self._pass(task, noise, title="Measuring the noise"):
             divisors[part] = divisor
             self._gram += gram
             del gram
         self._weights /= divisors
         return self.scaled()
 
-    def _map(self, task_for: Callable[[slice], Any], title: str) -> Iterator[tuple[slice, Any]]:
-        """One pass: ``task_for(columns)`` applied to each block of scaled columns."""
-        slices = self._blocks.slices
-        tasks = [partial(_on_scaled, task_for(s), self._mean[s], self._weights[s]) for s in slices]
-        results = self._blocks.map(tasks, title)
-        for part in slices:
-            yield part, next(results)
-        results.close()
+    def _pass(self, task: Callable[..., Any], *vectors: np.ndarray, title: str) -> Iterator[Any]:
+        return self._blocks.map(task, self._mean, self._weights, *vectors, title=title)
 
 
 def _first_grams(
@@ -108,21 +100,22 @@ def _first_grams(
         return moments, weights, plain, columns @ columns.T
 
 
-def _on_scaled(
-    function: Callable[[np.ndarray], Any], mean: np.ndarray, weights: np.ndarray, block: np.ndarray
-) -> Any:
+def _scaled(mean: np.ndarray, weights: np.ndarray, block: np.ndarray) -> np.ndarray:
     columns = np.subtract(block, mean, dtype=np.float64)
     columns *= weights
-    return function(columns)
+    return columns
 
 
-def _projection(scores: np.ndarray, _: slice) -> Callable[[np.ndarray], np.ndarray]:
-    return partial(np.matmul, scores)
+def _loadings(
+    scores: np.ndarray, mean: np.ndarray, weights: np.ndarray, block: np.ndarray
+) -> np.ndarray:
+    return scores @ _scaled(mean, weights, block)
 
 
 def _second_gram(
-    scores: np.ndarray, noise: np.ndarray, columns: np.ndarray
+    scores: np.ndarray, mean: np.ndarray, weights: np.ndarray, noise: np.ndarray, block: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
+    columns = _scaled(mean, weights, block)
     residual = scores.T @ (scores @ columns)
     residual -= columns
     reach = np.abs(residual, out=residual).max(axis=0)

@@ -211,3 +211,12 @@ print(1024 * int(peak), int(result.n_spikes), float(result.eigenvalue.sum()))
     peak, spikes, total = map(float, output.stdout.split())
     assert peak < 620e6
     assert (spikes, total) == (1, pytest.approx(variance, rel=1e-10))
+
+
+def test_a_wide_table_gives_the_same_from_disk_and_a_vector_a_pass(monkeypatch):
+    values = table((40, 300))
+    expected = spectrum(values)
+    monkeypatch.setattr(gram_plan, "_BLOCK_VALUES", 2000)
+    monkeypatch.setattr(gram_plan, "MOST_SPIKES", 1)
+    monkeypatch.setattr(gram_plan, "_where_to_copy", lambda *_: "disk")
+    xr.testing.assert_allclose(spectrum(da.from_array(values, (7, -1))), expected, atol=1e-9)

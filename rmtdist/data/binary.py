@@ -1,5 +1,6 @@
 """A header followed by raw values: ``.npy``, and IDX, the format of MNIST."""
 
+import gzip
 import math
 import struct
 from collections.abc import Iterator
@@ -16,6 +17,13 @@ from rmtdist.data.table import matrix_shape
 from rmtdist.errors import InputError
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    """The file's contents, unpacked as they are read if it is gzipped."""
+    with path.open("rb") as file:
+        opener: Any = gzip.open if file.read(2) == b"\x1f\x8b" else open
+    return opener(path, "rb")
 
 
 def is_binary_array(start: bytes) -> bool:

@@ -46,6 +46,19 @@ def held_rows(matrix: np.ndarray) -> Any:
     return _assemble(views, edges, matrix.shape[1], matrix.dtype)
 
 
+def lazy_blocks(block: Callable[[slice, slice], np.ndarray], edges: Sequence[int]) -> Any:
+    """A symmetric float64 Dask matrix; ``block`` is asked for the upper triangle only."""
+    import dask.array as da
+
+    name = f"symmetric-{uuid.uuid4().hex}"
+    spans = [slice(*span) for span in itertools.pairwise(edges)]
+    graph: dict[Any, Any] = {}
+    for i, j in itertools.combinations_with_replacement(range(len(spans)), 2):
+        graph[name, j, i] = np.transpose, (name, i, j)
+        graph[name, i, j] = block, spans[i], spans[j]
+    return da.Array(graph, name, (tuple(np.diff(edges).tolist()),) * 2, meta=np.empty((0, 0)))
+
+
 class _Fetch:
     def __init__(self, read: ReadRows, dtype: np.dtype) -> None:
         self.read, self.dtype = read, dtype

@@ -19,12 +19,13 @@ LOOKS_NUMERIC = (
 )
 _LOOKS_DATED = r"\d{1,4}[-/.](?:\d{1,2}|[A-Za-z]{3})[-/.]\d{1,4}(?:[ T].*)?"
 _ID_NAME = re.compile(
-    r"(?i:|#|unnamed: \d+|(?:.*[ _.-])?id|id[ _.-].*|idx|index|no\.?|nr\.?"
-    r"|row[ _.-]?(?:id|no|num|number|names?)?)|.*[a-z]I[dD]"
+    r"(?i:|#|unnamed: 0|(?:.*[ _.-])?id|id[ _.-].*|(?:row|sample|subject|patient)id"
+    r"|(?:sample|subject|patient|participant)(?:[ _.-]?(?:no\.?|num|number|name))?)|.*[a-z]I[dD]"
 )
-_SAMPLE_NAME = re.compile(
-    r"(?i)(?:sample|subject|patient|participant|case|record|node|obs|observation|name)"
-    r"[ _.-]?(?:id|no\.?|num|number|name)?"
+# These could also be measurements, so they must not repeat.
+_LIKELY_ID_NAME = re.compile(
+    r"(?i)idx|index|no\.?|nr\.?|name"
+    r"|(?:row|case|record|node|obs|observation)(?:[ _.-]?(?:no\.?|num|number|names?))?"
 )
 _DATE_NAME = re.compile(r"(?i)(?:.*[ _.-])?(?:date|datetime|timestamp)")
 _FEWEST_TO_COUNT = 8  # fewer consecutive integers may be chance
@@ -46,7 +47,7 @@ class StrayTextError(InputError):
 
 
 def names_an_id(name: Hashable) -> bool:
-    return bool(_ID_NAME.fullmatch(str(name)) or _SAMPLE_NAME.fullmatch(str(name)))
+    return bool(_ID_NAME.fullmatch(str(name)) or _LIKELY_ID_NAME.fullmatch(str(name)))
 
 
 class ColumnPlan:
@@ -156,6 +157,9 @@ def _reason(name: Hashable, column: pd.Series) -> str | None:
     numeric = text.str.fullmatch(LOOKS_NUMERIC)
     if names_an_id(name) and not text[numeric].str.contains("[.,]").any():
         return "id"
+    if text.str.fullmatch(r"\d+").all():
+        numbers = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+        return _numeric_reason(str(name), numbers)
     return None if numeric.mean() >= 0.5 else "text"
 
 

@@ -7,9 +7,9 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from rmtdist.data.binary import Header, is_binary_array
+from rmtdist.data.binary import Header, is_binary_array, open_bytes
 from rmtdist.data.objects import refuse_variable
 from rmtdist.data.table import Table
 from rmtdist.errors import InputError, RmtdistError
@@ -55,13 +55,6 @@ def read_label_file(path: Path) -> Any:
             raise InputError(f"Labels cannot be read from {path}. Use .npy, IDX, CSV or text.")
         with open_bytes(path) as file:
             return Header.read(file).whole(path, file)
-
-
-def open_bytes(path: Path) -> IO[bytes]:
-    """The file's contents, unpacked as they are read if it is gzipped."""
-    with path.open("rb") as file:
-        opener: Any = gzip.open if file.read(2) == b"\x1f\x8b" else open
-    return opener(path, "rb")
 
 
 def _format(path: Path) -> str:

@@ -95,6 +95,8 @@ def _label_column(frame: pd.DataFrame, table: Table) -> pd.Series:
     named = [name for name in frame if name and names_an_id(name)]
     key = next(iter([*shared, *named, *unique]), None)
     rest = [name for name in frame if name != key]
+    if key == "" and table.ids is not None and frame[key].dtype.kind == "i" != table.ids.dtype.kind:
+        key = None  # row numbers cannot be joined to names
     usual = [name for name in rest if str(name).lower() in _USUAL_NAMES]
     repeating = [name for name in rest if name not in unique]
     for candidates in (rest, usual, repeating):

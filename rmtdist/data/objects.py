@@ -12,6 +12,10 @@ from rmtdist.data.columns import ColumnPlan
 from rmtdist.data.table import Table, listing, matrix_shape
 from rmtdist.errors import InputError
 
+SPARSE_REFUSAL = (
+    "Samples cannot be a SciPy sparse matrix. If it fits in memory pass "
+    "matrix.toarray(); if not, save its rows to .npy or Zarr and pass the path."
+)
 _USUAL_NAMES = ("x", "data", "samples", "features")
 
 
@@ -28,10 +32,7 @@ def read_object(source: Any, *, variable: str | None, label: str | None) -> Tabl
     if hasattr(source, "to_dask_array"):
         return _from_dask_frame(source, label)
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(source):
-        raise InputError(
-            "Samples cannot be a SciPy sparse matrix. If it fits in memory pass "
-            "matrix.toarray(); if not, save its rows to .npy or Zarr and pass the path."
-        )
+        raise InputError(SPARSE_REFUSAL)
     return Table(_as_matrix(source))
 
 

@@ -1,0 +1,157 @@
+"""Delimited text, parsed by Arrow a block at a time. Samples and labels both come through here."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TextIO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from rmtdist.data.binary import open_bytes
+from rmtdist.data.columns import MISSING, StrayTextError
+from rmtdist.data.layout import ends_inside_quotes, find_layout, split_line
+from rmtdist.errors import InputError
+
+BLOCK_CHARACTERS = 8_000_000
+_NULLS = [*MISSING, *(f" {word}" for word in MISSING)]
+_TRUE, _FALSE = ["True", "TRUE", "true"], ["False", "FALSE", "false"]
+
+
+class DelimitedFile:
+    """A CSV, TSV or blank-separated file, gzipped or not. Columns go by position."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._open() as file:
+            try:
+                self.layout = find_layout(file, path)
+            except csv.Error as error:
+                raise InputError(f"{path} is not a table ({error}). Check its quotes.") from None
+
+    def head(self) -> pa.Table:
+        """The first block, each column in the type that its cells suggest."""
+        for block in self._blocks():
+            if len(table := self._parse(block, None)):
+                return table
+        raise InputError(f"{self.path} has no rows of data, only {self.layout.names[:8]}.")
+
+    def tables(self, types: Mapping[int, pa.DataType]) -> Iterator[pa.Table]:
+        """The given columns, block by block."""
+        return (self._parse(block, types) for block in self._blocks())
+
+    def frame(self) -> pd.DataFrame:
+        """The whole file in memory, without its empty columns."""
+        self.head()
+        names = self.layout.names
+        table = pa.concat_tables(self.tables(dict.fromkeys(range(len(names)), pa.string())))
+        columns = [self.typed(column) for column in table.columns]
+        frame = pd.concat(columns, axis=1, keys=names)
+        return frame.loc[:, frame.notna().any().to_numpy() & ~frame.columns.duplicated()]
+
+    def typed(self, text: pa.ChunkedArray) -> pd.Series:
+        """Text as numbers if nothing is lost that way: ids such as 007 stay text."""
+        text = pc.utf8_trim_whitespace(text)
+        text = pc.if_else(pc.equal(text, ""), None, text)
+        plain = pc.replace_substring(text, ",", ".") if self.layout.decimal == "," else text
+        numbers = pc.if_else(pc.is_in(plain, pa.array(MISSING)), None, plain)
+        if not pc.any(pc.match_substring_regex(text, r"^(0\d|\d{19})")).as_py():
+            for kind in (pa.int64(), pa.float64()):
+                try:
+                    return numbers.cast(kind).to_pandas()
+                except pa.ArrowInvalid:
+                    continue
+        return text.to_pandas()
+
+    def stray_text(self, position: int, value: str) -> StrayTextError:
+        def holds_it(line: str) -> bool:
+            cells = split_line(line, self.layout.separator) if value in line else []
+            return cells[position : position + 1] == [value]
+
+        return StrayTextError(self._place(holds_it), self.layout.names[position], position, value)
+
+    def _open(self) -> TextIO:
+        return io.TextIOWrapper(open_bytes(self.path), encoding="utf-8-sig")
+
+    def _blocks(self) -> Iterator[bytes]:
+        """Whole rows, without the empty ones. Arrow's own streaming reads far ahead."""
+        empty_row = re.compile(f"\n[ \t{self.layout.separator}]*(?=\n)")
+        with self._open() as file:
+            for _ in range(self.layout.skipped):
+                file.readline()
+            while text := file.read(BLOCK_CHARACTERS):
+                text += file.readline()
+                if '"' in text:
+                    text = _with_quotes_closed(text, file)
+                if self.layout.separator == " ":
+                    text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
+                yield empty_row.sub("", f"\n{text}\n").encode()
+
+    def _parse(self, block: bytes, types: Mapping[int, pa.DataType] | None) -> pa.Table:
+        ragged = []
+
+        def on_ragged(row: arrow_csv.InvalidRow) -> str:
+            if row.text.lstrip().startswith("#"):
+                return "skip"
+            ragged.append(row)
+            return "error"
+
+        named = {str(j): kind for j, kind in (types or {}).items()}
+        try:
+            return arrow_csv.read_csv(
+                pa.BufferReader(block),
+                arrow_csv.ReadOptions(
+                    column_names=[str(j) for j in range(len(self.layout.names))],
+                    block_size=len(block) + 1,
+                    use_threads=False,
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=self.layout.separator, invalid_row_handler=on_ragged
+                ),
+                arrow_csv.ConvertOptions(
+                    column_types=named,
+                    include_columns=list(named),
+                    null_values=_NULLS,
+                    true_values=_TRUE,
+                    false_values=_FALSE,
+                    decimal_point=self.layout.decimal,
+                    check_utf8=False,
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            if ragged:
+                raise self._ragged(ragged[0]) from None
+            if cell := re.search(r"column #(\d+).*invalid value '(.*)'", str(error), re.DOTALL):
+                raise self.stray_text(int(cell[1]), cell[2].strip()) from None
+            raise
+
+    def _ragged(self, row: arrow_csv.InvalidRow) -> InputError:
+        words = row.text.split("\n")[0].split()
+        return InputError(
+            f"{self._place(lambda line: line.split() == words)} has {row.actual_columns} cells "
+            f"where the table has {row.expected_columns}: {row.text[:60]!r}. Correct or remove it."
+        )
+
+    def _place(self, is_it: Callable[[str], bool]) -> str:
+        with self._open() as file:
+            for number, line in enumerate(file, 1):
+                if number > self.layout.skipped and is_it(line):
+                    return f"{self.path}, line {number:,}"
+        return str(self.path)
+
+
+def _with_quotes_closed(text: str, file: TextIO) -> str:
+    """``text`` and the further lines of a quoted cell that it ends inside."""
+    if text.count('"') % 2 == 0:
+        return text
+    opened = text.rfind("\n", 0, text.replace('""', "  ").rfind('"')) + 1
+    record = text[opened:]
+    while len(record) < csv.field_size_limit() + len(text) - opened and ends_inside_quotes(record):
+        if not (line := file.readline()):
+            break
+        record += line
+    return text[:opened] + record

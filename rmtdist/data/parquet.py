@@ -1,0 +1,197 @@
+"""Parquet files, and folders of them."""
+
+import itertools
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rmtdist.data.chunks import CHUNK_BYTES, chunk_rows, lazy_rows
+from rmtdist.data.columns import ColumnPlan
+from rmtdist.data.objects import own_ids
+from rmtdist.data.stored import keep_stream
+from rmtdist.data.table import Table, matrix_shape
+from rmtdist.errors import InputError
+
+_HEAD_ROWS = 1000
+_WITHOUT_NAN = ("BOOLEAN", "INT32", "INT64")
+# A row group is read whole, so larger ones are decoded once, in batches, to a temporary file.
+_LARGEST_GROUP_BYTES = 4 * CHUNK_BYTES
+
+
+def read_parquet(path: Path, *, label: str | None) -> Table:
+    files = _files(path.resolve())
+    schema = pq.read_schema(files[0])
+    groups = _row_groups(files, schema)
+    n = sum(group.rows for group in groups)
+    matrix_shape((n, len(schema)), np.dtype(float))
+    described = (schema.pandas_metadata or {}).get("index_columns", [])
+    index = [name for name in described if isinstance(name, str)]
+    head = _head(groups).drop_columns(index)
+    vectors = {f.name: head[f.name] for f in head.schema if f.name != label and _is_vector(f.type)}
+    widths = {name: max(1, len(column[0].values or ())) for name, column in vectors.items()}
+    flat = _flattened(head, widths)
+    plan = ColumnPlan(flat.to_pandas(ignore_metadata=True), label=label)
+
+    numeric = [flat.schema.field(j) for j in plan.numeric]
+    values = np.empty((n, 0))
+    if numeric:
+        dtype = np.result_type(*{field.type.to_pandas_dtype() for field in numeric})
+        if dtype.kind != "f" and any(group.may_miss for group in groups):
+            dtype = np.dtype(np.float64)
+        rows = _Rows([field.name for field in numeric], widths, dtype)
+        values = rows.matrix(groups)
+    names = [flat.column_names[j] for j in plan.kept]
+    kept = _whole_columns(files, names + index, widths)
+    ids = _stored_ids(kept, index, described if len(files) == 1 else [])
+    return plan.finish(values, [kept[name] for name in names], ids)
+
+
+@dataclass(frozen=True)
+class _Group:
+    file: str
+    number: int
+    rows: int
+    may_miss: bool  # whole numbers or booleans that have gaps need a floating-point type
+
+    def batches(self, rows: int, columns: list[str] | None = None) -> Any:
+        with pq.ParquetFile(self.file, buffer_size=1 << 16, pre_buffer=False) as file:
+            for batch in file.iter_batches(rows, [self.number], columns, use_threads=False):
+                yield pa.table(batch)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    names: list[str]
+    widths: dict[str, int]
+    dtype: np.dtype
+
+    def matrix(self, groups: list[_Group]) -> Any:
+        shape = sum(group.rows for group in groups), len(self.names)
+        row_bytes = shape[1] * self.dtype.itemsize
+        if max(group.rows for group in groups) * row_bytes > _LARGEST_GROUP_BYTES:
+            return keep_stream(self.blocks(groups), shape, self.dtype)
+        runs: dict[int, list[_Group]] = {}
+        start = first = 0
+        for group in groups:
+            if start + group.rows - first > chunk_rows(row_bytes):
+                first = start
+            runs.setdefault(first, []).append(group)
+            start += group.rows
+        return lazy_rows(_Runs(self, runs), shape, self.dtype, edges=[*runs, start])
+
+    def blocks(self, groups: list[_Group]) -> Any:
+        rows = chunk_rows(len(self.names) * self.dtype.itemsize)
+        stored = _stored_names(self.names, self.widths)
+        for group in groups:
+            for batch in group.batches(rows, stored):
+                flat = _flattened(batch, self.widths).select(self.names)
+                columns = [column.to_numpy() for column in flat.columns]
+                yield np.array(columns, dtype=self.dtype).T
+
+
+@dataclass(frozen=True, eq=False)
+class _Runs:
+    rows: _Rows
+    runs: dict[int, list[_Group]]
+
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        return np.concatenate(list(self.rows.blocks(self.runs[start])))
+
+
+def _files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    files = [
+        file
+        for file in path.rglob("*")
+        if file.suffix.lower() in (".parquet", ".pq")
+        and file.is_file()
+        and not any(part.startswith(("_", ".")) for part in file.relative_to(path).parts)
+    ]
+    if not files:
+        raise InputError(f"{path} holds no Parquet file. Name a file.")
+    # part.2 comes before part.10
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda m: m[0].zfill(20), str(file)))
+
+
+def _row_groups(files: list[Path], schema: pa.Schema) -> list[_Group]:
+    groups = []
+    for file in files:
+        metadata = pq.read_metadata(file)
+        if not metadata.schema.to_arrow_schema().equals(schema):
+            raise InputError(
+                f"{file} and {files[0]} differ in their columns or types. Keep one table a folder."
+            )
+        columns = range(metadata.num_columns)
+        whole = [j for j in columns if metadata.schema.column(j).physical_type in _WITHOUT_NAN]
+        for number in range(metadata.num_row_groups):
+            group = metadata.row_group(number)
+            statistics = (group.column(j).statistics for j in whole)
+            may_miss = any(each is None or each.null_count != 0 for each in statistics)
+            if group.num_rows:
+                groups.append(_Group(str(file), number, group.num_rows, may_miss))
+    return groups
+
+
+def _head(groups: list[_Group]) -> pa.Table:
+    batches: list[pa.Table] = []
+    for batch in itertools.chain.from_iterable(group.batches(_HEAD_ROWS) for group in groups):
+        batches.append(batch)
+        if sum(map(len, batches)) >= _HEAD_ROWS:
+            break
+    return pa.concat_tables(batches)
+
+
+def _is_vector(kind: pa.DataType) -> bool:
+    lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType
+    return isinstance(kind, lists) and (
+        pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)
+    )
+
+
+def _flattened(table: pa.Table, widths: dict[str, int]) -> pa.Table:
+    """One column for each entry of a column of vectors, such as embeddings."""
+    columns = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if name not in widths:
+            columns[name] = (
+                column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column
+            )
+            continue
+        vectors = column.combine_chunks()
+        if (vectors.value_lengths().fill_null(0).to_numpy() != widths[name]).any():
+            raise InputError(
+                f"The lists in column {name!r} differ in length, or some are missing. Give every "
+                f"row {widths[name]} values, or remove the column."
+            )
+        entries = vectors.flatten().to_numpy(zero_copy_only=False).reshape(-1, widths[name])
+        columns |= {f"{name}[{i}]": entry for i, entry in enumerate(entries.T.copy())}
+    return pa.table(columns)
+
+
+def _stored_names(names: list[str], widths: dict[str, int]) -> list[str]:
+    stems = ((name, name.rpartition("[")[0]) for name in names)
+    return list(dict.fromkeys(stem if stem in widths else name for name, stem in stems))
+
+
+def _whole_columns(files: list[Path], names: list[str], widths: dict[str, int]) -> pd.DataFrame:
+    if not names:
+        return pd.DataFrame()
+    parts = [pq.ParquetFile(file).read(_stored_names(names, widths)) for file in files]
+    return _flattened(pa.concat_tables(parts), widths).select(names).to_pandas(ignore_metadata=True)
+
+
+def _stored_ids(kept: pd.DataFrame, index: list[str], described: list[Any]) -> pd.Index | None:
+    """The index that pandas saved, as columns or as a range."""
+    if index:
+        ids = kept.set_index(index).index
+        return ids if ids.is_unique else None  # the files of a folder may each count from 0
+    if described:
+        return own_ids(pd.RangeIndex(*(described[0][key] for key in ("start", "stop", "step"))))
+    return None

@@ -1,0 +1,75 @@
+"""Samples from a text table, parsed once."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from rmtdist.data.chunks import held_rows
+from rmtdist.data.columns import ColumnPlan, StrayTextError
+from rmtdist.data.delimited import DelimitedFile
+from rmtdist.data.stored import keep_stream
+from rmtdist.data.table import Table
+from rmtdist.errors import InputError
+
+_SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "average", "mean")
+
+
+def read_text_table(path: Path, *, label: str | None) -> Table:
+    file = DelimitedFile(path)
+    plan, types = _plan(file, label)
+    numeric, kept = [str(j) for j in plan.numeric], [str(j) for j in plan.kept]
+    aside: list[pa.Table] = []
+
+    def blocks() -> Iterator[np.ndarray]:
+        for table in file.tables(types):
+            aside.append(table.select(kept))
+            if numeric and len(table):
+                yield _as_matrix(table.select(numeric))
+
+    if numeric:
+        values = keep_stream(blocks(), (-1, len(numeric)), np.dtype(np.float64))
+    else:
+        values = list(blocks())
+    try:
+        table = plan.finish(values, [file.typed(text) for text in pa.concat_tables(aside).columns])
+    except StrayTextError as error:
+        raise file.stray_text(error.position, error.value) from None
+    _refuse_summary_row(table, path)
+    if isinstance(table.values, np.ndarray):
+        table.values = held_rows(table.values)
+    if not file.layout.has_header:
+        table.names = None
+    # Separators at the ends of the rows are not columns.
+    table.set_aside = {
+        name: reason
+        for name, reason in table.set_aside.items()
+        if not (reason == "empty" and name.startswith("column "))
+    }
+    pa.default_memory_pool().release_unused()
+    return table
+
+
+def _plan(file: DelimitedFile, label: str | None) -> tuple[ColumnPlan, dict[int, pa.DataType]]:
+    head = file.head()
+    plan = ColumnPlan(head.to_pandas().set_axis(pd.Index(file.layout.names), axis=1), label=label)
+    found = head.schema.types
+    types = {j: found[j] if pa.types.is_boolean(found[j]) else pa.float64() for j in plan.numeric}
+    return plan, types | dict.fromkeys(plan.kept, pa.string())
+
+
+def _as_matrix(table: pa.Table) -> np.ndarray:
+    if pa.bool_() in table.schema.types:
+        table = table.cast(pa.schema((name, pa.float64()) for name in table.column_names))
+    (batch,) = table.combine_chunks().to_batches()
+    return batch.to_tensor(null_to_nan=True, row_major=True).to_numpy()
+
+
+def _refuse_summary_row(table: Table, path: Path) -> None:
+    if table.ids is not None and str(table.ids[-1]).lower().rstrip(":") in _SUMMARY_ROWS:
+        raise InputError(
+            f"The last row of {path} is {table.ids[-1]!r}, which looks like a summary and not a "
+            "sample. Remove that row, or rename it."
+        )

@@ -33,9 +33,7 @@ def histogram(
         predicted, grid, curve = np.full(bins, np.nan), np.empty(0), np.empty(0)
     else:
         predicted = np.diff(np.maximum(law.cdf(edges), law.atom)) / (width * (1 - law.atom))
-        # The points crowd towards the edges, where the density is steepest.
-        grid = np.interp(np.cos(np.linspace(np.pi, 0, _CURVE_POINTS)), (-1, 1), law.edges)
-        curve = law.pdf(grid) / (1 - law.atom)
+        grid, curve = _curve(law, edges, predicted)
     return xr.Dataset(
         {
             "density": ("level", density),
@@ -44,3 +42,18 @@ def histogram(
         },
         {"level": edges[:-1] + width / 2, "curve_level": ("point", grid)},
     )
+
+
+def _curve(law: Law, edges: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Points on the law. Islands too narrow for the bins to resolve are shown by bin means."""
+    width, sizes = edges[1] - edges[0], np.diff(law.intervals)[:, 0]
+    broad = law.intervals[sizes >= min(2 * width, sizes.max())]
+    # The points crowd towards the ends of each piece, where the density is steepest.
+    steps = np.cos(np.linspace(np.pi, 0, max(_CURVE_POINTS // len(broad), 30)))
+    grid = np.concatenate([np.interp(steps, (-1, 1), piece) for piece in broad])
+    beside = ((edges[1:, None] <= broad[:, 0]) | (edges[:-1, None] >= broad[:, 1])).all(axis=1)
+    beside &= (edges[1:] > law.edges[0] - width) & (edges[:-1] < law.edges[1])
+    beside &= len(broad) < len(sizes)
+    levels = np.concatenate([grid, edges[:-1][beside] + width / 2])
+    order = levels.argsort()
+    return levels[order], np.concatenate([law.pdf(grid) / (1 - law.atom), means[beside]])[order]

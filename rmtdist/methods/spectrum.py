@@ -18,7 +18,7 @@ from rmtdist.results.provenance import describe, json_safe
 from rmtdist.runtime.memory import Budget, Memory
 from rmtdist.runtime.plan import Plan
 
-_HISTOGRAM_REACH = 3  # in noise edges; beyond it a long tail would squeeze the bulk into one bar
+_HISTOGRAM_REACH = 2  # in noise edges; beyond it a long tail would squeeze the bulk into one bar
 
 
 def spectrum(

@@ -200,8 +200,9 @@ def test_the_peak_stays_within_the_budget(tmp_path, shape):
     variance = sum(part.var(axis=0, ddof=1, dtype=float).sum() for part in np.split(values, 50, 1))
     del values, rows
     script = f"""
-import re, rmtdist.methods.spectrum as module
-result = module.spectrum({str(path)!r}, memory="620MB")
+import re
+from rmtdist.methods.spectrum import spectrum
+result = spectrum({str(path)!r}, memory="620MB")
 peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
 print(1024 * int(peak), int(result.n_spikes), float(result.eigenvalue.sum()))
 """

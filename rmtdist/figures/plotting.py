@@ -1,0 +1,64 @@
+"""Choosing the figure for a result, and writing it to a file."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import xarray as xr
+
+from rmtdist.errors import InputError
+from rmtdist.results import open_results
+from rmtdist.results.replacing import check_folder, replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Each kind's module has a `draw(result) -> Figure`. It loads on use, as Matplotlib is slow to.
+_MODULES = {
+    "cluster": "rmtdist.figures.cluster",
+    "spectrum": "rmtdist.figures.spectrum",
+}
+_SUFFIXES = (".png", ".pdf", ".svg")
+
+
+def check_figure_path(path: str | os.PathLike[str]) -> None:
+    """Raise now what ``plot`` would raise about this path after the work."""
+    path = Path(path).expanduser()
+    if path.suffix.lower() not in _SUFFIXES:
+        raise InputError(f"Cannot tell how to draw {path}. End the name in .png, .pdf or .svg.")
+    check_folder(path)
+    if os.path.isdir(path):
+        raise InputError(f"{path} is a folder. Give the figure another name.")
+
+
+def plot(
+    result: xr.Dataset | str | os.PathLike[str], path: str | os.PathLike[str] | None = None
+) -> "Figure":
+    """Draw a result, or the one stored at a path, and write it to ``path`` if that is given.
+
+    The figure is an ordinary Matplotlib one, which pyplot does not know of. It shows in a
+    notebook, and can be changed and saved again.
+    """
+    if path is not None:
+        check_figure_path(path)
+    if isinstance(result, str | os.PathLike):
+        result = open_results(result)
+    if not isinstance(result, xr.Dataset) or "kind" not in result.attrs:
+        raise InputError(
+            "This is not a result of rmtdist: give the dataset that a method returned, with its "
+            "attributes, or the path of a stored one."
+        )
+    kind = result.attrs["kind"]
+    if kind not in _MODULES:
+        raise InputError(
+            f"There is no figure for a {kind} result, only for: {', '.join(_MODULES)}. "
+            "Plot its variables with xarray."
+        )
+    figure = import_module(_MODULES[kind]).draw(result)
+    if path is not None:
+        from rmtdist.figures.style import save_figure
+
+        with replacing(Path(path).expanduser()) as draft:
+            save_figure(figure, draft, Path(path).suffix[1:].lower())
+    return figure

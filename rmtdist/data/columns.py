@@ -31,6 +31,7 @@ _DATE_NAME = re.compile(r"(?i)(?:.*[ _.-])?(?:date|datetime|timestamp)")
 _FEWEST_TO_COUNT = 8  # fewer consecutive integers may be chance
 _MOST_ID_CANDIDATES = 4
 _LONGEST_ID = 200
+_SLICE = 100_000
 _ID_PREFERENCE = ("id", "text", "date", "row number")
 
 
@@ -55,9 +56,12 @@ class ColumnPlan:
 
     The reader fetches the ``numeric`` columns as a matrix and the few ``kept`` ones in full.
     ``finish`` judges those again, now whole. Columns go by position, since names may repeat.
+    A reader that ``parses_text`` converts numbers stored as text itself, in the file's notation.
     """
 
-    def __init__(self, head: pd.DataFrame, *, label: str | None = None) -> None:
+    def __init__(
+        self, head: pd.DataFrame, *, label: str | None = None, parses_text: bool = False
+    ) -> None:
         self.names = head.columns
         self.numeric: list[int] = []
         self.kept: list[int] = []
@@ -66,7 +70,7 @@ class ColumnPlan:
         candidates = 0
         for j, (name, column) in enumerate(head.items()):
             reason = "labels" if j == self._label else _reason(name, column)
-            if reason is None and column.dtype.kind in "biufc":
+            if reason is None and (parses_text or column.dtype.kind in "biufc"):
                 self.numeric.append(j)
             elif reason not in ("text", "date"):
                 self.kept.append(j)
@@ -146,7 +150,7 @@ def _reason(name: Hashable, column: pd.Series) -> str | None:
         return "text"
     if kind == "m":
         return "duration"
-    filled = column.dropna()
+    filled = column.dropna() if column.hasnans else column
     if len(filled) and not pd.api.types.is_scalar(filled.iloc[0]):
         return "nested values"
     text = _filled_text(filled.iloc[:: max(1, len(filled) // 1000)])
@@ -185,6 +189,16 @@ def _filled_text(column: pd.Series) -> pd.Series:
 
 
 def _can_name_rows(column: pd.Series) -> bool:
-    if column.hasnans or not column.is_unique:
+    if column.hasnans or column.iloc[:100].astype("string").str.len().mean() > _LONGEST_ID:
         return False
-    return column.iloc[:100].astype("string").str.len().mean() <= _LONGEST_ID
+    if len(column) <= _SLICE:
+        return column.is_unique
+    # A hash table of millions of ids would take several times their size.
+    hashes = np.concatenate(
+        [
+            pd.util.hash_array(column.iloc[start : start + _SLICE].to_numpy(), categorize=False)
+            for start in range(0, len(column), _SLICE)
+        ]
+    )
+    hashes.sort()
+    return bool((hashes[1:] != hashes[:-1]).all())

@@ -3,7 +3,9 @@
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TextIO
 
@@ -13,11 +15,13 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from rmtdist.data.binary import open_bytes
-from rmtdist.data.columns import MISSING, StrayTextError
+from rmtdist.data.columns import LOOKS_NUMERIC, MISSING, StrayTextError
 from rmtdist.data.layout import ends_inside_quotes, find_layout, split_line
 from rmtdist.errors import InputError
 
-BLOCK_CHARACTERS = 8_000_000
+BLOCK_CHARACTERS = 4_000_000
+_PARSERS = 2  # about as fast as one thread can read the text and store the numbers
+_WIDE = 1000
 _NULLS = [*MISSING, *(f" {word}" for word in MISSING)]
 _TRUE, _FALSE = ["True", "TRUE", "true"], ["False", "FALSE", "false"]
 
@@ -42,7 +46,16 @@ class DelimitedFile:
 
     def tables(self, types: Mapping[int, pa.DataType]) -> Iterator[pa.Table]:
         """The given columns, block by block."""
-        return (self._parse(block, types) for block in self._blocks())
+        parsing: deque[Future[pa.Table]] = deque()
+        # Each parser needs a few kilobytes a column.
+        parsers = _PARSERS if len(self.layout.names) < 10 * _WIDE else 1
+        with ThreadPoolExecutor(parsers) as pool:
+            for block in self._blocks():
+                parsing.append(pool.submit(self._parse, block, types))
+                if len(parsing) > parsers:
+                    yield parsing.popleft().result()
+            while parsing:
+                yield parsing.popleft().result()
 
     def frame(self) -> pd.DataFrame:
         """The whole file in memory, without its empty columns."""
@@ -56,7 +69,11 @@ class DelimitedFile:
     def typed(self, text: pa.ChunkedArray) -> pd.Series:
         """Text as numbers if nothing is lost that way: ids such as 007 stay text."""
         text = pc.utf8_trim_whitespace(text)
-        text = pc.if_else(pc.equal(text, ""), None, text)
+        if pc.any(pc.equal(text, "")).as_py():
+            text = pc.if_else(pc.equal(text, ""), None, text)
+        first = (cell for cell in text[:100].drop_null().to_pylist() if cell not in MISSING)
+        if not all(re.fullmatch(LOOKS_NUMERIC, cell) for cell in first):
+            return text.to_pandas()
         plain = pc.replace_substring(text, ",", ".") if self.layout.decimal == "," else text
         numbers = pc.if_else(pc.is_in(plain, pa.array(MISSING)), None, plain)
         if not pc.any(pc.match_substring_regex(text, r"^(0\d|\d{19})")).as_py():
@@ -83,12 +100,13 @@ class DelimitedFile:
         with self._open() as file:
             for _ in range(self.layout.skipped):
                 file.readline()
-            while text := file.read(BLOCK_CHARACTERS):
+            while text := file.read(BLOCK_CHARACTERS * (1 + (len(self.layout.names) >= _WIDE))):
                 text += file.readline()
                 if '"' in text:
                     text = _with_quotes_closed(text, file)
                 if self.layout.separator == " ":
                     text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
+                text = text.replace("\N{MINUS SIGN}", "-")
                 yield empty_row.sub("", f"\n{text}\n").encode()
 
     def _parse(self, block: bytes, types: Mapping[int, pa.DataType] | None) -> pa.Table:
@@ -115,7 +133,7 @@ class DelimitedFile:
                 arrow_csv.ConvertOptions(
                     column_types=named,
                     include_columns=list(named),
-                    null_values=_NULLS,
+                    null_values=self._missing_words(block),
                     true_values=_TRUE,
                     false_values=_FALSE,
                     decimal_point=self.layout.decimal,
@@ -128,6 +146,13 @@ class DelimitedFile:
             if cell := re.search(r"column #(\d+).*invalid value '(.*)'", str(error), re.DOTALL):
                 raise self.stray_text(int(cell[1]), cell[2].strip()) from None
             raise
+
+    def _missing_words(self, block: bytes) -> list[str]:
+        """Arrow builds a table of these for each column, which dwarfs a wide table's numbers."""
+        if len(self.layout.names) < _WIDE:
+            return _NULLS
+        letters = block.translate(None, b"0123456789.,;\t-")
+        return [word for word in _NULLS if word.encode() in letters]
 
     def _ragged(self, row: arrow_csv.InvalidRow) -> InputError:
         words = row.text.split("\n")[0].split()

@@ -15,7 +15,7 @@ Row = list[str]
 
 _SEPARATORS = "\t;|, "  # in order of preference
 _JUDGED_LINES = 200
-_JUDGED_CHARACTERS = 400_000
+_JUDGED_CHARACTERS = 100_000
 _FEWEST_JUDGED_LINES = 20
 _TOO_MANY_FOR_CHANCE = 8
 _is_number = re.compile(LOOKS_NUMERIC).fullmatch
@@ -158,7 +158,9 @@ def _is_header(first: Row, body: list[Row], separator: str, path: Path) -> bool:
     columns = list(zip(*body, strict=True))
     numeric = [j for j, column in enumerate(columns) if _is_data(list(column))]
     words = [j for j in numeric if first[j] not in MISSING and not _is_number(first[j])]
-    if words and (len(words) >= len(numeric) / 2 or names_an_id(first[0])):
+    whole = [j for j in numeric if _is_whole(first[j])]
+    named = len(words) > len(numeric) / 2 or len(words) == len(whole) == len(numeric) / 2
+    if words and (named or names_an_id(first[0])):
         return True
     texts = [j for j, column in enumerate(columns) if j not in numeric and any(column)]
     if any(names_an_id(first[j]) and (first[j] or j == 0) for j in texts):
@@ -167,10 +169,9 @@ def _is_header(first: Row, body: list[Row], separator: str, path: Path) -> bool:
         return _is_whole(columns[0][0]) is not None
     # A word that a column of repeating categories never uses again is its name.
     categories = [j for j in texts if len(set(columns[j])) <= len(body) / 2]
-    if categories and not any(first[j] in columns[j] for j in categories):
-        over_numbers = [first[j] for j in numeric]
-        if len(set(over_numbers)) == len(numeric) and all(map(_is_whole, over_numbers)):
-            return True
+    distinct = len({first[j] for j in whole}) == len(numeric)
+    if categories and distinct and not any(first[j] in columns[j] for j in categories):
+        return True
     numbers = [j for j in numeric if j not in words]
     return _numbers_are_names(
         [first[j] for j in numbers], [[row[j] for j in numbers] for row in body], separator, path
@@ -185,11 +186,10 @@ def _numbers_are_names(first: Row, body: list[Row], separator: str, path: Path) 
         return True
     if not all(map(_is_whole, first)) or int(first[-1]) - int(first[0]) != len(first) - 1:
         return False
-    if _rises([first[0], *(row[0] for row in body)]):  # a series that starts on round values
-        return False
     whole = sum(bool(_is_whole(cell)) for row in body for cell in row) / (len(body) * len(first))
     if whole < 0.5 and first[0] in ("0", "1"):
-        return True
+        # Unless it is a series that starts on round values, such as t, cos(t).
+        return len(first) > 2 or not _rises([first[0], *(row[0] for row in body)])
     if 1800 < int(first[0]) < 2200 and (whole < 0.5 or len(first) > 2):
         return True
     if first[0] == "0" and len(first) > 2 and separator == ",":

@@ -99,7 +99,7 @@ def _index(names: pd.Index | None, length: int) -> pd.Index:
         return names.rename(None)
     if names.dtype.kind in "iuf" and not names.hasnans:
         return pd.Index(names.to_numpy())
-    return pd.Index(names.astype(str).to_numpy(object, na_value=""), dtype=object)
+    return (names.astype(str).fillna("") if names.hasnans else names.astype(str)).rename(None)
 
 
 def _take_rows(samples: xr.DataArray, rows: np.ndarray) -> xr.DataArray:

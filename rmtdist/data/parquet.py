@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,7 @@ def read_parquet(path: Path, *, label: str | None) -> Table:
     matrix_shape((n, len(schema)), np.dtype(float))
     described = (schema.pandas_metadata or {}).get("index_columns", [])
     index = [name for name in described if isinstance(name, str)]
-    head = _head(groups).drop_columns(index)
+    head = _head(groups, [name for name in schema.names if name not in index])
     vectors = {f.name: head[f.name] for f in head.schema if f.name != label and _is_vector(f.type)}
     widths = {name: max(1, len(column[0].values or ())) for name, column in vectors.items()}
     flat = _flattened(head, widths)
@@ -59,7 +60,7 @@ class _Group:
     rows: int
     may_miss: bool  # whole numbers or booleans that have gaps need a floating-point type
 
-    def batches(self, rows: int, columns: list[str] | None = None) -> Any:
+    def batches(self, rows: int, columns: list[str]) -> Iterator[pa.Table]:
         with pq.ParquetFile(self.file, buffer_size=1 << 16, pre_buffer=False) as file:
             for batch in file.iter_batches(rows, [self.number], columns, use_threads=False):
                 yield pa.table(batch)
@@ -75,7 +76,9 @@ class _Rows:
         shape = sum(group.rows for group in groups), len(self.names)
         row_bytes = shape[1] * self.dtype.itemsize
         if max(group.rows for group in groups) * row_bytes > _LARGEST_GROUP_BYTES:
-            return keep_stream(self.blocks(groups), shape, self.dtype)
+            if self.widths:
+                return keep_stream(self.blocks(groups), shape, self.dtype)
+            return keep_stream(self.columns(groups), shape, self.dtype, fortran=True)
         runs: dict[int, list[_Group]] = {}
         start = first = 0
         for group in groups:
@@ -85,7 +88,15 @@ class _Rows:
             start += group.rows
         return lazy_rows(_Runs(self, runs), shape, self.dtype, edges=[*runs, start])
 
-    def blocks(self, groups: list[_Group]) -> Any:
+    def columns(self, groups: list[_Group]) -> Iterator[np.ndarray]:
+        """One column after another: reading them side by side would buffer a page of each."""
+        files = {file: pq.read_metadata(file) for file in dict.fromkeys(g.file for g in groups)}
+        for name, file in itertools.product(self.names, files):
+            with pq.ParquetFile(file, metadata=files[file], pre_buffer=False) as opened:
+                for batch in opened.iter_batches(CHUNK_BYTES // 8, columns=[name]):
+                    yield batch[0].to_numpy(zero_copy_only=False).astype(self.dtype)
+
+    def blocks(self, groups: list[_Group]) -> Iterator[np.ndarray]:
         rows = chunk_rows(len(self.names) * self.dtype.itemsize)
         stored = _stored_names(self.names, self.widths)
         for group in groups:
@@ -139,13 +150,20 @@ def _row_groups(files: list[Path], schema: pa.Schema) -> list[_Group]:
     return groups
 
 
-def _head(groups: list[_Group]) -> pa.Table:
-    batches: list[pa.Table] = []
-    for batch in itertools.chain.from_iterable(group.batches(_HEAD_ROWS) for group in groups):
-        batches.append(batch)
-        if sum(map(len, batches)) >= _HEAD_ROWS:
+def _head(groups: list[_Group], names: list[str]) -> pa.Table:
+    """The first rows, a few columns at a time, since each open column holds a page."""
+    parts: list[pa.Table] = []
+    for group in groups:
+        columns = []
+        with pq.ParquetFile(group.file, buffer_size=1 << 16, pre_buffer=False) as file:
+            for j in range(0, len(names), 32):
+                some = names[j : j + 32]
+                batches = file.iter_batches(_HEAD_ROWS, [group.number], some, use_threads=False)
+                columns += next(batches).select(some).columns
+        parts.append(pa.table(columns, names=names))
+        if sum(map(len, parts)) >= _HEAD_ROWS:
             break
-    return pa.concat_tables(batches)
+    return pa.concat_tables(parts)
 
 
 def _is_vector(kind: pa.DataType) -> bool:

@@ -48,13 +48,15 @@ def read_text_table(path: Path, *, label: str | None) -> Table:
         for name, reason in table.set_aside.items()
         if not (reason == "empty" and name.startswith("column "))
     }
+    aside.clear()
     pa.default_memory_pool().release_unused()
     return table
 
 
 def _plan(file: DelimitedFile, label: str | None) -> tuple[ColumnPlan, dict[int, pa.DataType]]:
     head = file.head()
-    plan = ColumnPlan(head.to_pandas().set_axis(pd.Index(file.layout.names), axis=1), label=label)
+    frame = head.to_pandas(use_threads=False).set_axis(pd.Index(file.layout.names), axis=1)
+    plan = ColumnPlan(frame, label=label, parses_text=True)
     found = head.schema.types
     types = {j: found[j] if pa.types.is_boolean(found[j]) else pa.float64() for j in plan.numeric}
     return plan, types | dict.fromkeys(plan.kept, pa.string())

@@ -166,6 +166,12 @@ def test_parquet_ids_text_gaps_and_vectors(tmp_path, monkeypatch, largest_group)
     assert samples.attrs["set_aside"] == {"kind": "text", "y": "labels"}
 
 
+def test_large_row_groups_are_spooled(written, monkeypatch, spooling):
+    monkeypatch.setattr("rmtdist.data.parquet._LARGEST_GROUP_BYTES", 10)
+    for name in ("a.parquet", "folder"):
+        np.testing.assert_array_equal(open_samples(written(name)), MATRIX)
+
+
 def test_ragged_vectors_are_refused(tmp_path):
     pq.write_table(pa.table({"v": [[1.0, 2.0], [3.0], [4.0, 5.0, 6.0]]}), tmp_path / "a.parquet")
     with pytest.raises(InputError, match="differ in length"):

@@ -68,6 +68,12 @@ def test_only_measurements_are_features():
     np.testing.assert_array_equal(samples, np.c_[MATRIX, LABELS == 0, [np.nan, *LABELS[1:]]])
 
 
+def test_long_columns_name_the_rows_only_if_no_id_repeats(monkeypatch):
+    monkeypatch.setattr("rmtdist.data.columns._SLICE", 5)
+    frame = pd.DataFrame(MATRIX).assign(first=[*IDS[:-1], "s0"], second=IDS)
+    assert open_samples(frame)["sample"].values.tolist() == IDS
+
+
 def test_numbers_stored_as_text_count_and_a_stray_word_is_named():
     frame = FRAME.astype({"b": str})
     np.testing.assert_array_equal(open_samples(frame), MATRIX)

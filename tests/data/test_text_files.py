@@ -50,6 +50,7 @@ SAME_TABLE = {
     "trailing separators below the header": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "unnamed ids": CLEAN.removeprefix("id"),
     "row names from R": CLEAN.removeprefix("id,"),
+    "minus signs": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "no final newline": CLEAN.rstrip(),
 }
 
@@ -62,10 +63,7 @@ def test_a_table_however_it_was_saved(saved, form):
     assert samples["sample"].values.tolist() == IDS
     assert samples.feature.values.tolist() == list("abcd")
     assert samples.truth.values.tolist() == KINDS
-    assert list(samples.attrs["set_aside"].values()) == ["id", "labels"] or form in (
-        "unnamed ids",
-        "row names from R",
-    )
+    assert list(samples.attrs["set_aside"].values()) == ["id", "labels"]
 
 
 SAME_NUMBERS = {
@@ -100,6 +98,12 @@ def test_missing_cells_become_nan(saved):
     np.testing.assert_array_equal(samples, [[1, np.nan, 2], [np.nan, 3, 4], [np.nan] * 3])
 
 
+def test_a_wide_table_with_gaps(saved):
+    wide = RNG.normal(size=(3, 1200))
+    wide[2, 7] = np.nan
+    np.testing.assert_array_equal(open_samples(saved(pd.DataFrame(wide).to_csv(na_rep="NA"))), wide)
+
+
 def test_columns_are_judged_on_all_their_rows(saved):
     frame = FRAME.assign(step=[*range(29), 5], late=[None] * 29 + [2.5], note=[None] * 29 + ["x"])
     samples = open_samples(saved(frame[["step", "a", "late", "note", "b"]].to_csv()))
@@ -131,6 +135,7 @@ def test_stray_text_is_named(saved, row, header):
         (CLEAN + "Total,1,2,3,4,\n", "looks like a summary"),
         ("a,b\n1,12%\n2,15%\n", "line 2, column 'b': '12%'"),
         ("a\tb\n1,234\t2\n5,678\t7\n", "decimals or thousands"),
+        ("a;b\n1,5;1.234\n2,5;567\n", "line 2, column 'b': '1.234'"),
         ("0,1,2\n5,3,4\n7,7,1\n", "data or the header"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         ("a,b,c\n", "no rows of data"),

@@ -33,6 +33,10 @@ def open_results(path: str | os.PathLike[str]) -> xr.Dataset:
             f"{path} is in result format {attributes['format_version']}, and this rmtdist reads "
             f"formats up to {FORMAT_VERSION}. Upgrade rmtdist to open it."
         )
+    if is_sweep_store(path):
+        from rmtdist.results.sweep_reading import open_sweep  # it imports Zarr, which is slow
+
+        return open_sweep(path)
     try:
         with xr.open_zarr(path, consolidated=False, chunks=None) as stored:
             result = stored.load().drop_encoding()
@@ -59,6 +63,12 @@ def stored_attributes(path: Path) -> dict[str, Any] | None:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
     except (OSError, ValueError, KeyError, TypeError):
         return None
+
+
+def is_sweep_store(path: Path) -> bool:
+    """Whether a result is one that a sweep writes in place, which may be large or in progress."""
+    root = json.loads((path / _METADATA).read_bytes())
+    return root["attributes"]["kind"] == "sweep" and bool(root.get("consolidated_metadata"))
 
 
 def foreign_entry(path: Path) -> Path | None:

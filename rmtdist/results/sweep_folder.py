@@ -1,0 +1,121 @@
+"""The folder of a sweep on a local disk: whose it is, and who may write to it."""
+
+import os
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from rmtdist.errors import InputError
+from rmtdist.results.provenance import FORMAT_VERSION
+from rmtdist.results.store import is_sweep_store, stored_attributes
+from rmtdist.runtime.scratch import scratch_folder
+
+# Inside an array's folder: Zarr warns of any unknown file at the root.
+_LOCK = Path("status", "writer.lock")
+_SECONDS_FOR_LOCK = 1.0  # `has_writer` holds it for a moment
+
+Place = str | os.PathLike[str]
+
+
+def sweep_folder(store: Place) -> Path:
+    """The path of a sweep that exists or may be started. Anything else there is refused."""
+    if not isinstance(store, str | os.PathLike) or "://" in str(store) or not str(store):
+        raise InputError(f"The store must be the path of a local folder, not {store!r}.")
+    path = Path(store).expanduser().absolute()
+    attributes = stored_attributes(path)
+    if attributes is None:
+        if os.path.lexists(path) and not _is_unused(path) and stored_attributes(path) is None:
+            raise InputError(
+                f"{path} exists and is not a sweep's store, so it is never written to. "
+                "Choose another name."
+            )
+    elif attributes["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} is in result format {attributes['format_version']}, and this rmtdist knows "
+            f"formats up to {FORMAT_VERSION}. Upgrade rmtdist."
+        )
+    elif not is_sweep_store(path):
+        raise InputError(
+            f"{path} holds a saved {attributes['kind']} result, and not a store that a sweep can "
+            "resume. Choose another name."
+        )
+    return path
+
+
+def _is_unused(path: Path) -> bool:
+    """Empty, but for what a writer leaves if it is killed before its first commit."""
+    ours = (path / _LOCK, path / _LOCK.parent)
+    return path.is_dir() and all(
+        entry in ours or entry.match("zarr.*.partial") for entry in path.rglob("*")
+    )
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Hold the folder's lock, which the system releases however this process ends."""
+    lock = FileLock(path / _LOCK, timeout=_SECONDS_FOR_LOCK)
+    try:
+        (path / _LOCK).parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"Another run is writing to {path}. Wait for it to end, or use another store."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {path} ({error.strerror}). Choose another place."
+        ) from None
+    try:
+        for leftover in list(path.rglob(f"*.{'[0-9a-f]' * 32}.partial")):
+            leftover.unlink()
+        yield
+    finally:
+        lock.release()
+
+
+def has_writer(path: Path) -> bool | None:
+    """Whether a run holds the lock now. None if this user may not open it to find out."""
+    if not (path / _LOCK).exists():
+        return False
+    try:
+        with FileLock(path / _LOCK, timeout=0.1):  # longer than another look holds it
+            return False
+    except Timeout:
+        return True
+    except OSError:
+        return None
+
+
+class Refuge:
+    """A private file in the scratch folder, for finished cells that the store had no room for."""
+
+    def __init__(self, store_id: str) -> None:
+        self.path = scratch_folder() / f"rmtdist-unsaved-{store_id}"
+
+    def keep(self, content: Any) -> bool:
+        try:
+            descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        except OSError:
+            return False
+        try:
+            with open(descriptor, "wb") as file:
+                pickle.dump(content, file)
+        except OSError:
+            self.clear()
+            return False
+        return True
+
+    def load(self) -> Any:
+        """What was kept, or None. Only a file that this user made is trusted."""
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            if not hasattr(os, "getuid") or self.path.lstat().st_uid == os.getuid():
+                return pickle.loads(self.path.read_bytes())
+        return None
+
+    def clear(self) -> None:
+        with suppress(OSError):
+            self.path.unlink()

@@ -3,6 +3,15 @@
 from rmtdist.theory.budget import Baselines, Split, best_split, equal_cost_alignments
 from rmtdist.theory.classical import MarchenkoPastur, Semicircle
 from rmtdist.theory.covariance import GeneralCovariance
+from rmtdist.theory.graph_blocks import BlockSpectrum, block_model_spectrum, sparse_threshold
+from rmtdist.theory.graph_degrees import (
+    AlphaEstimate,
+    estimate_alpha,
+    l_alpha_bulk,
+    regularized_bulk,
+    scaled_bulk,
+)
+from rmtdist.theory.graph_laws import GraphLaw, LAlphaLaw
 from rmtdist.theory.law import Law, SpectralLaw
 from rmtdist.theory.mixtures import ClassSpikes, class_spikes, required_alignment, two_class_error
 from rmtdist.theory.puncturing import (
@@ -26,9 +35,13 @@ from rmtdist.theory.spikes import (
 from rmtdist.theory.tracy_widom import TracyWidom, top_eigenvalue_pvalue, top_eigenvalue_scaling
 
 __all__ = [
+    "AlphaEstimate",
     "Baselines",
+    "BlockSpectrum",
     "ClassSpikes",
     "GeneralCovariance",
+    "GraphLaw",
+    "LAlphaLaw",
     "Law",
     "MarchenkoPastur",
     "PuncturedEstimate",
@@ -38,8 +51,11 @@ __all__ = [
     "Split",
     "TracyWidom",
     "best_split",
+    "block_model_spectrum",
     "class_spikes",
     "equal_cost_alignments",
+    "estimate_alpha",
+    "l_alpha_bulk",
     "punctured_alignment",
     "punctured_edge",
     "punctured_eigenvalue",
@@ -47,7 +63,10 @@ __all__ = [
     "punctured_estimate",
     "punctured_strength",
     "punctured_threshold",
+    "regularized_bulk",
     "required_alignment",
+    "scaled_bulk",
+    "sparse_threshold",
     "spike_alignment",
     "spike_location",
     "spike_sample_alignment",

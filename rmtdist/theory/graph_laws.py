@@ -166,7 +166,7 @@ def binned(counts: Floats, *columns: Floats) -> tuple[Floats, ...]:
         key = key * (cell.max() + 1) + cell
     if key.max() > len(key):  # sorting is cheaper than a table of mostly empty cells
         key = np.unique(key, return_inverse=True)[1]
-    totals = np.bincount(key, counts)
+    totals = np.bincount(key, counts).astype(float)
     used = totals > 0
     means = [np.bincount(key, counts * column)[used] / totals[used] for column in columns]
     return totals[used], *means

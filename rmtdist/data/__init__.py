@@ -1,7 +1,30 @@
-"""Files and random models in, labelled arrays out."""
+"""Files and random models in, labelled arrays and graphs out."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from rmtdist.data.examples import example_table
 from rmtdist.data.generators import gaussian_mixture, spiked_model
 from rmtdist.data.opening import open_samples
 
-__all__ = ["example_table", "gaussian_mixture", "open_samples", "spiked_model"]
+if TYPE_CHECKING:
+    from rmtdist.data.graphs import Graph, Strip, block_model, open_graph, planted_partition
+
+__all__ = [
+    "Graph",
+    "Strip",
+    "block_model",
+    "example_table",
+    "gaussian_mixture",
+    "open_graph",
+    "open_samples",
+    "planted_partition",
+    "spiked_model",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Graphs load on first use: they bring numba and SciPy, which reading a table does not need.
+    if name in __all__:
+        return getattr(import_module("rmtdist.data.graphs"), name)
+    raise AttributeError(f"module 'rmtdist.data' has no attribute {name!r}")

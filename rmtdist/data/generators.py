@@ -58,7 +58,7 @@ def gaussian_mixture(
                 f"means must have one row a class and p={p} columns (its shape is "
                 f"{centres.shape}), and comes without strength."
             )
-    truth = np.repeat(np.arange(len(centres)), _class_sizes(n, len(centres), proportions))
+    truth = np.repeat(np.arange(len(centres)), class_sizes(n, len(centres), proportions))
     if shuffle:
         rng.shuffle(truth)
     values = _Mixture(noise, centres, truth.astype(np.min_scalar_type(len(centres)))).lazy(
@@ -239,14 +239,19 @@ def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return left @ right
 
 
-def _streams(seed: Seed, n: int, p: int) -> tuple[_Noise, np.random.Generator]:
-    """The noise, and an independent generator for everything else."""
+def seed_entropy(seed: Seed) -> int:
     if isinstance(seed, np.random.Generator):
-        seed = int.from_bytes(seed.bytes(16), "little")
+        return int.from_bytes(seed.bytes(16), "little")
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"seed must be a whole number from 0 up or a Generator, not {seed!r}.")
-    others = np.random.default_rng(np.random.SeedSequence(int(seed), spawn_key=(0,)))
-    return _Noise(int(seed), n, p), others
+    return int(seed)
+
+
+def _streams(seed: Seed, n: int, p: int) -> tuple[_Noise, np.random.Generator]:
+    """The noise, and an independent generator for everything else."""
+    entropy = seed_entropy(seed)
+    others = np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(0,)))
+    return _Noise(entropy, n, p), others
 
 
 def _orthonormal(rng: np.random.Generator, length: int, count: int) -> np.ndarray:
@@ -268,7 +273,7 @@ def _simplex(rng: np.random.Generator, k: int, p: int, strength: float) -> np.nd
     return _product(helmert(k).T, _orthonormal(rng, p, k - 1).T) * np.sqrt(strength * k / (k - 1))
 
 
-def _class_sizes(n: int, k: int, proportions: ArrayLike | None) -> np.ndarray:
+def class_sizes(n: int, k: int, proportions: ArrayLike | None) -> np.ndarray:
     shares = np.ones(k) if proportions is None else np.asarray(proportions, dtype=np.float64)
     if shares.shape != (k,) or not ((shares >= 0).all() and 0 < shares.sum() < np.inf):
         raise InputError(f"proportions must be {k} numbers from 0 up, one a class.")

@@ -13,7 +13,7 @@ setup: | $(UV)
 
 demo: setup
 	mkdir -p output
-	$(BIN)/rmtdist example digits output/digits.csv --overwrite
+	$(BIN)/rmtdist example digits output/digits.csv
 	$(BIN)/rmtdist spectrum output/digits.csv --labels digit --plot output/spectrum.png
 	$(BIN)/rmtdist cluster output/digits.csv -k 10 --labels digit \
 		--out output/clusters.zarr --overwrite --plot output/clusters.png

@@ -8,14 +8,14 @@ from rmtdist.errors import ComputationError, ConvergenceError, InputError, Rmtdi
 # Names load on first use, so that `import rmtdist` and `rmtdist --help` stay quick.
 _HOMES = {
     "as_operator": "operators",
-    "cluster": "methods",
+    "cluster": "methods.clustering",
     "eigenpairs": "solvers",
     "kernel_matrix": "operators",
     "open_results": "results",
     "open_samples": "data",
     "plot": "figures",
     "save_results": "results",
-    "spectrum": "methods",
+    "spectrum": "methods.spectrum",
     "sweep": "sweeps",
 }
 _PACKAGES = ("data", "theory")

@@ -26,6 +26,13 @@ class Samples:
         self.n, self.p = table.shape
         self.in_memory = isinstance(self.values, np.ndarray)
 
+    @property
+    def description(self) -> dict[str, Any]:
+        """What a result records about its data."""
+        attrs = self.table.attrs
+        sizes = {"n_samples": self.n, "n_features": self.p}
+        return {"source": attrs.get("source", ""), **sizes, "set_aside": attrs["set_aside"]}
+
     @cached_property
     def moments(self) -> Moments:
         """Column statistics, from one pass. Missing and infinite values are refused here."""

@@ -123,10 +123,7 @@ def _covariance_spectrum(samples: Samples, *, scale: bool, memory: Memory) -> xr
         }
     )
     result.attrs = describe("spectrum", {"scale": scale, "kernel": None, "memory": memory}) | {
-        "source": samples.table.attrs.get("source", ""),
-        "n_samples": n,
-        "n_features": p,
-        "set_aside": samples.table.attrs["set_aside"],
+        **samples.description,
         "withheld": {"predicted_alignment": verdict.misfit} if verdict.misfit else {},
         "summary": _summary(samples, verdict),
     }

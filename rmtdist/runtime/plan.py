@@ -26,6 +26,8 @@ class Plan:
     """The work in float32 operations. Count a float64 operation twice."""
     waiting: float = 0
     """Seconds of work that more cores do not shorten, such as reading a disk."""
+    workspace: int = 0
+    """What the budget leaves in this process for a solver."""
 
     @property
     def seconds(self) -> float:

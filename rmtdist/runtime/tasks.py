@@ -85,7 +85,7 @@ def _run(tasks: Sequence[Task], advance: Advance, *, local: bool, fetch: bool) -
                 results.append(task.function(*task.inputs))
                 advance()
             return results
-        graph = _as_delayed(tasks, bind_values=True)
+        graph = _as_delayed(tasks, here=True)
         keys = {node.key for node in graph}
         report = Callback(posttask=lambda key, *_: advance() if key in keys else None)
         scheduler = "threads" if threads > 1 else "synchronous"
@@ -97,7 +97,7 @@ def _run_on_cluster(
 ) -> list[Any]:
     from distributed import KilledWorker, as_completed
 
-    graph = _as_delayed(tasks, bind_values=False)
+    graph = _as_delayed(tasks, here=False)
     futures: list[Any] = [None] * len(tasks)
     order = sorted(range(len(tasks)), key=lambda index: tasks[index].place or "")
     with warnings.catch_warnings():
@@ -122,19 +122,21 @@ def _run_on_cluster(
         ) from error
 
 
-def _as_delayed(tasks: Sequence[Task], *, bind_values: bool) -> list[Delayed]:
+def _as_delayed(tasks: Sequence[Task], *, here: bool) -> list[Delayed]:
     batch = uuid.uuid4().hex
     graph = []
     for index, task in enumerate(tasks):
-        function, inputs = partial(_call, task.function), task.inputs
-        if bind_values and not any(isinstance(value, Delayed) for value in inputs):
+        function, inputs = task.function, task.inputs
+        if not here:
+            function = partial(_on_worker, task.function)
+        elif not any(isinstance(value, Delayed) for value in inputs):
             function, inputs = partial(function, *inputs), ()
-        # Dask starts equal tasks in the order of their keys, so callers can put long ones first.
-        key = f"rmtdist-{batch}-{index:08d}"
+        # Of equal tasks Dask starts the highest key first. Callers put their long tasks first.
+        key = f"rmtdist-{batch}-{len(tasks) - index:08d}"
         graph.append(dask.delayed(function, name="rmtdist")(*inputs, dask_key_name=key))
     return graph
 
 
-def _call(function: Callable[..., Any], *inputs: Any) -> Any:
+def _on_worker(function: Callable[..., Any], *inputs: Any) -> Any:
     with single_threaded_blas():
         return function(*inputs)

@@ -1,7 +1,8 @@
 """Thread limits. Dask supplies the parallelism, so BLAS gets one thread a task."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -21,13 +22,22 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def _change(limit: Callable[[], object]) -> None:
+    """threadpoolctl obeys only the thread that set a limit, while it lives. So use one that ends."""
+    if threading.current_thread() is threading.main_thread():
+        limit()
+    else:
+        with ThreadPoolExecutor(1) as passing:
+            passing.submit(limit).result()
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Hold BLAS to one thread. The limit is process-wide, so the last holder out restores it."""
     global _holders
     with _lock:
         if _holders == 0:
-            _limits.enter_context(_controller().limit(limits=1))
+            _change(lambda: _limits.enter_context(_controller().limit(limits=1, user_api="blas")))
         _holders += 1
     try:
         yield
@@ -35,7 +45,7 @@ def single_threaded_blas() -> Iterator[None]:
         with _lock:
             _holders -= 1
             if _holders == 0:
-                _limits.close()
+                _change(_limits.close)
 
 
 @contextmanager

@@ -19,15 +19,21 @@ from numba.extending import intrinsic, models, register_model
 
 LANE_BYTES = 64
 
+Lanes = Any  # exists only inside compiled code
 Width = tuple[int, ...]
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Zeros that start on a cache line. A load that straddles two lines costs double."""
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that starts on a cache line. A load that straddles two lines costs double."""
     size = math.prod(shape) * dtype.itemsize
-    buffer = np.zeros(size + LANE_BYTES, np.uint8)
+    buffer = np.empty(size + LANE_BYTES, np.uint8)
     start = -buffer.ctypes.data % LANE_BYTES
     return buffer[start : start + size].view(dtype).reshape(shape)
+
+
+def widest(dtype: np.dtype, dividing: int = 0) -> Width:
+    """The most lanes of this type that fill a cache line and divide a given number."""
+    return (0,) * math.gcd(LANE_BYTES // dtype.itemsize, dividing)
 
 
 class _Lanes(types.Type):
@@ -96,6 +102,33 @@ def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
         return builder.fadd(product, arguments[2], flags=["contract"])
 
     return total(left, right, total), generate
+
+
+@intrinsic
+def zeros(_: Any, array: Any, width: Any) -> Any:
+    """Lanes of zeros, of the array's type."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_value_type(signature.return_type)(None)
+
+    return _Lanes(array.dtype, len(width))(array, width), generate
+
+
+@intrinsic
+def lane_sum(_: Any, lanes: Any) -> Any:
+    """The sum of the lanes, by folding them in half. Their number is a power of two."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, count = arguments[0], lanes.count
+        while count := count // 2:
+            picks = ir.VectorType(cgutils.int32_t, count)
+            halves = (picks(list(range(start, start + count))) for start in (0, count))
+            vector = builder.fadd(
+                *(builder.shuffle_vector(vector, vector, half) for half in halves)
+            )
+        return builder.extract_element(vector, cgutils.int32_t(0))
+
+    return lanes.dtype(lanes), generate
 
 
 @intrinsic

@@ -6,12 +6,14 @@ import numpy as np
 
 from rmtdist.tiles.compiled import compiled
 from rmtdist.tiles.hashing import mix, stream_key, uniform
-from rmtdist.tiles.lanes import aligned_zeros
+from rmtdist.tiles.lanes import aligned_empty
+
+_COMPILED_FOR = (np.uint8, np.float32, np.float64)
 
 
 def _readable(block: np.ndarray) -> np.ndarray:
     """The block as one of the few array types that the loops are compiled for."""
-    dtype = block.dtype if block.dtype in (np.uint8, np.float32) else np.dtype(np.float64)
+    dtype = block.dtype if block.dtype in _COMPILED_FOR else np.dtype(np.float64)
     view = np.ascontiguousarray(block, dtype).view()
     view.flags.writeable = False
     return view
@@ -53,6 +55,13 @@ class Preparation:
     boost: float = 1.0
     seed: int = 0
 
+    @staticmethod
+    def widening(values: np.ndarray) -> int:
+        """Bytes an entry for the copy that `apply` first makes of rows of this array, if any."""
+        if values.dtype not in _COMPILED_FOR:
+            return 8
+        return values.itemsize * (isinstance(values, np.ndarray) and not values.flags.c_contiguous)
+
     def apply(
         self, block: np.ndarray, positions: np.ndarray, targets: np.ndarray, height: int
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -60,7 +69,8 @@ class Preparation:
 
         Row i of the block is row ``positions[i]`` of the data, and goes to row ``targets[i]``.
         """
-        values, norms = aligned_zeros((height, block.shape[1]), self.dtype), np.zeros(height)
+        values, norms = aligned_empty((height, block.shape[1]), self.dtype), np.zeros(height)
+        values[len(block) :] = 0
         _prepare(_readable(block), self.shift, self.scale, targets, values, norms)
         if self.keep_data < 1:
             key = stream_key(self.seed, "data")

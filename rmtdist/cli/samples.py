@@ -1,0 +1,105 @@
+"""The commands that take a table of samples."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from rmtdist.cli import options as o
+from rmtdist.cli.reporting import run_method
+from rmtdist.errors import InputError
+
+
+def spectrum(
+    data: o.Data,
+    variable: o.Variable = None,
+    labels: o.Labels = None,
+    classes: o.Classes = None,
+    limit: o.Limit = None,
+    scale: o.Scale = False,
+    kernel: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="Use the n x n kernel instead: rbf, linear, polynomial or knn."
+        ),
+    ] = None,
+    gamma: o.Gamma = None,
+    degree: o.Degree = None,
+    coef0: o.Coef0 = None,
+    neighbors: o.Neighbors = None,
+    keep_kernel: o.KeepKernel = None,
+    keep_data: o.KeepData = None,
+    mask: o.Mask = None,
+    seed: o.Seed = None,
+    dtype: o.Dtype = None,
+    memory: o.Memory = None,
+    scheduler: o.Scheduler = "threads",
+    out: o.Out = None,
+    overwrite: o.Overwrite = False,
+    plot: o.Plot = None,
+    as_json: o.Json = False,
+    dry_run: o.DryRun = False,
+) -> None:
+    """Eigenvalues of the covariance, and how many stand out of the noise."""
+    given = dict(locals())
+    from rmtdist.methods.spectrum import plan_spectrum, spectrum
+
+    run_method(spectrum, plan_spectrum, has_labels=False, **given)
+
+
+def cluster(
+    data: o.Data,
+    k: Annotated[int, Option("-k", metavar="K", help="The number of clusters.")],
+    variable: o.Variable = None,
+    labels: o.Labels = None,
+    classes: o.Classes = None,
+    limit: o.Limit = None,
+    scale: o.Scale = False,
+    kernel: Annotated[
+        str, Option(metavar="NAME", help="auto, knn, rbf, linear or polynomial.")
+    ] = "auto",
+    normalize: Annotated[
+        str | None, Option(metavar="HOW", help="center or degree. [default: degree for knn]")
+    ] = None,
+    gamma: o.Gamma = None,
+    degree: o.Degree = None,
+    coef0: o.Coef0 = None,
+    neighbors: o.Neighbors = None,
+    keep_kernel: o.KeepKernel = None,
+    keep_data: o.KeepData = None,
+    mask: o.Mask = None,
+    seed: o.Seed = None,
+    dtype: o.Dtype = None,
+    form: o.Form = None,
+    tol: o.Tol = None,
+    memory: o.Memory = None,
+    scheduler: o.Scheduler = "threads",
+    out: o.Out = None,
+    overwrite: o.Overwrite = False,
+    plot: o.Plot = None,
+    as_json: o.Json = False,
+    dry_run: o.DryRun = False,
+) -> None:
+    """Group the samples by the eigenvectors of their kernel."""
+    given = dict(locals())
+    from rmtdist.methods.clustering import cluster, plan_cluster
+
+    run_method(cluster, plan_cluster, has_labels=True, **given)
+
+
+def example(
+    name: Annotated[str, Argument(metavar="NAME", help="digits, iris or wine.")],
+    path: Annotated[Path, Argument(metavar="FILE", help="The CSV file to write.")],
+) -> None:
+    """Write a small real data set to try the other commands on."""
+    from rmtdist.data import example_table
+    from rmtdist.results.replacing import check_folder, replacing, write_durably
+
+    table = example_table(name)
+    content = table.to_csv(index=False).encode()
+    check_folder(path)
+    if path.exists() and not (path.is_file() and path.read_bytes() == content):
+        raise InputError(f"{path} exists and holds something else. Choose another name.")
+    with replacing(path) as draft:
+        write_durably(draft, content)
+    print(f"Wrote {len(table):,} rows to {path}. The classes are in column {table.columns[-1]}.")

@@ -1,0 +1,85 @@
+"""Kernels and data that would give meaningless clusters without any error of their own."""
+
+import math
+
+import numpy as np
+
+from rmtdist.data.samples import Samples
+from rmtdist.errors import InputError
+from rmtdist.operators import Operator
+from rmtdist.operators.options import KernelOptions
+from rmtdist.operators.scaling import Scaling
+
+_NEGLIGIBLE_ROW_SUM = 1e-5
+_LEAST_LINEAR_SHARE = 0.1
+_MOST_DOMINANT_COLUMNS = 3
+_DOMINANT_SHARE = 0.9
+
+
+def _usual_gamma(scaling: Scaling) -> str:
+    assert scaling.gamma is not None
+    return f"Leave gamma out to use {scaling.gamma / (2 * scaling.mean_norm):.3g}."
+
+
+def refuse_underflow(kernel: Operator, options: KernelOptions, scaling: Scaling) -> None:
+    typical = 2 * scaling.mean_norm
+    if options.kernel != "rbf" or math.exp(-typical) > _NEGLIGIBLE_ROW_SUM:
+        return
+    others = kernel @ np.ones(kernel.n) - 1
+    if np.median(others) < _NEGLIGIBLE_ROW_SUM:
+        assert scaling.gamma is not None
+        raise InputError(
+            f"The RBF kernel underflowed: with gamma={scaling.gamma:g} most rows have no entry off "
+            f"the diagonal above {_NEGLIGIBLE_ROW_SUM:g}, because squared distances here are about "
+            f"{typical / scaling.gamma:.3g}. {_usual_gamma(scaling)}"
+        )
+
+
+def refuse_narrow_puncturing(options: KernelOptions, scaling: Scaling) -> None:
+    """Puncturing masks what the kernel's linear part leaves over, which must not be nearly all."""
+    typical = 2 * scaling.mean_norm
+    linear_share = math.exp(-typical) * (1 + typical)
+    if options.kernel == "rbf" and options.punctured and linear_share < _LEAST_LINEAR_SHARE:
+        raise InputError(
+            f"With gamma={scaling.gamma:g} the RBF kernel is too narrow to puncture: a few entries "
+            f"a row carry it, and a mask would drop them. {_usual_gamma(scaling)} Or use "
+            "kernel='knn'."
+        )
+
+
+def checked_degrees(kernel: Operator, options: KernelOptions, samples: Samples) -> np.ndarray:
+    degrees = kernel @ np.ones(kernel.n)
+    if options.kernel == "rbf":
+        return np.maximum(degrees, 1)  # true of the whole kernel, but not always of its estimate
+    worst = int(degrees.argmin())
+    if degrees[worst] <= _NEGLIGIBLE_ROW_SUM * np.median(abs(degrees)):
+        kind = "a negative" if degrees[worst] < 0 else "no"
+        raise InputError(
+            f"Row {samples.table.indexes['sample'][worst]} has {kind} degree: its kernel entries "
+            f"sum to {degrees[worst]:.3g}, so the kernel cannot be normalised by degree. Use "
+            "normalize='center', or a kernel without negative entries."
+        )
+    return degrees
+
+
+def dominance_note(samples: Samples, options: KernelOptions) -> str:
+    """A sentence if one row, or a few of many columns, all but decide the distances."""
+    moments, indexes = samples.moments, samples.table.indexes
+    if options.scale or samples.n < 20:
+        return ""
+    shares = moments.variance / moments.variance.sum()
+    extreme = float((moments.reach**2).sum() / (samples.n * moments.variance.sum()))
+    if extreme > _DOMINANT_SHARE and samples.n > 50:
+        return (
+            "A few extreme values carry most of the variance. Look for a placeholder such as 9999."
+        )
+    leading = np.argsort(-shares)[: min(_MOST_DOMINANT_COLUMNS, samples.p // 4)]
+    enough = np.flatnonzero(np.cumsum(shares[leading]) > _DOMINANT_SHARE)
+    if not len(enough):
+        return ""
+    leading = leading[: enough[0] + 1]
+    names = ", ".join(str(name) for name in indexes["feature"][leading])
+    return (
+        f"{shares[leading].sum():.0%} of the variance is in column{'s' * (len(leading) > 1)} "
+        f"{names}. If the columns' units differ, use the scale option."
+    )

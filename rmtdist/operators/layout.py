@@ -1,0 +1,98 @@
+"""How a symmetric matrix is cut up: tiles for the cache, groups of tiles for the tasks."""
+
+import heapq
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement, pairwise
+
+import numpy as np
+
+_ROWS_IN_ONE_TILE = 640  # up to here a second thread saves less than it costs to start
+_MOST_ROWS_IN_A_GROUP = 8192  # a task then lasts about a second, so progress and Ctrl-C respond
+
+
+@dataclass(frozen=True)
+class Block:
+    """One task's part of the upper triangle: a group of rows against the same or a later one."""
+
+    groups: tuple[int, int]
+    rows: range
+    columns: range
+    span: int
+
+    def tiles(self) -> Iterator[tuple[range, range]]:
+        for top in self.rows[:: self.span]:
+            for left in range(max(top, self.columns.start), self.columns.stop, self.span):
+                yield (
+                    range(top, min(top + self.span, self.rows.stop)),
+                    range(left, min(left + self.span, self.columns.stop)),
+                )
+
+    def local(self, rows: range, columns: range) -> tuple[slice, slice]:
+        """Where a tile lies, counted from the block's corner."""
+        top, left = self.rows.start, self.columns.start
+        return slice(rows.start - top, rows.stop - top), slice(
+            columns.start - left, columns.stop - left
+        )
+
+    @property
+    def entries(self) -> int:
+        """How many entries its tiles cover."""
+        if self.rows != self.columns:
+            return len(self.rows) * len(self.columns)
+        whole, rest = divmod(len(self.rows), self.span)
+        return (len(self.rows) ** 2 + whole * self.span**2 + rest**2) // 2
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Rows are padded to ``height``. The tiles depend on the matrix alone, never on the workers."""
+
+    n: int
+    height: int
+    span: int
+    groups: tuple[range, ...]
+
+    @classmethod
+    def of(
+        cls, n: int, *, multiple: int, span: int, threads: int, group_rows: float = math.inf
+    ) -> "Layout":
+        """Tiles of at most about ``span`` rows, in groups of at most ``group_rows`` or one tile."""
+        height = n + -n % multiple
+        count = 1 if n <= min(span, _ROWS_IN_ONE_TILE) else 4 * math.ceil(n / (4 * span))
+        span = multiple * math.ceil(height / count / multiple)
+        count = math.ceil(height / span)
+        per_group = max(int(min(group_rows, _MOST_ROWS_IN_A_GROUP) // span), 1)
+        # g groups make g²/2 blocks' worth of work: about two for each thread.
+        wanted = max(math.ceil(count / per_group), 2 * math.ceil(math.sqrt(threads)))
+        firsts = [int(part[0]) * span for part in np.array_split(range(count), min(wanted, count))]
+        return cls(n, height, span, tuple(range(*ends) for ends in pairwise([*firsts, height])))
+
+    @property
+    def group_rows(self) -> int:
+        return max(map(len, self.groups))
+
+    @property
+    def entries(self) -> int:
+        whole = range(self.height)
+        return Block((0, 0), whole, whole, self.span).entries
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """Largest first, which is the order that keeps every thread busy to the end."""
+        pairs = combinations_with_replacement(range(len(self.groups)), 2)
+        blocks = [Block((i, j), self.groups[i], self.groups[j], self.span) for i, j in pairs]
+        return sorted(blocks, key=lambda block: -block.entries)
+
+
+def share_out(blocks: Sequence[Block], takers: int) -> list[list[Block]]:
+    """Deal blocks, largest first, each to whoever has least so far."""
+    shares: list[list[Block]] = [[] for _ in range(takers)]
+    loads = [(0, taker) for taker in range(takers)]
+    for block in blocks:
+        load, taker = loads[0]
+        shares[taker].append(block)
+        heapq.heapreplace(loads, (load + block.entries, taker))
+    return shares

@@ -1,0 +1,117 @@
+"""The exact nearest-neighbour graph, from the same tiles as a dense kernel."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from rmtdist.data.samples import Samples
+from rmtdist.errors import InputError
+from rmtdist.operators.groups import Group, Groups
+from rmtdist.operators.layout import Block
+from rmtdist.operators.options import KernelOptions
+from rmtdist.operators.planning import RESIDENT, Demand, plan_without_panels
+from rmtdist.operators.sparse import SparseOperator
+from rmtdist.runtime.memory import Budget
+from rmtdist.runtime.scheduler import local_threads
+from rmtdist.runtime.tasks import Task, stream
+from rmtdist.tiles.neighbors import Nearest, search_tile
+from rmtdist.tiles.rows import Preparation
+
+_SPAN = 1024
+_MOST_FEATURES_FOR_A_TREE = 8
+_BYTES_PER_NEIGHBOR = 64  # the lists, and the copies that make them symmetric and scale them
+# Rounding may swap neighbours whose squared distances differ by this share, and no others.
+_TOLERATED_ERROR = 1e-3
+
+
+def neighbor_graph(
+    samples: Samples, options: KernelOptions, preparation: Preparation, budget: Budget, vectors: int
+) -> SparseOperator:
+    n, others = samples.n, options.neighbors - 1
+    if options.neighbors > n:
+        raise InputError(f"neighbors={options.neighbors} is more than the {n} samples. Lower it.")
+    cut = partial(Groups, samples, budget=budget, multiple=1, span=_SPAN)
+    groups = cut(preparation)
+    demand = Demand(
+        f"{n:,} × {n:,} graph of {options.neighbors} neighbours",
+        groups.layout,
+        bytes_per_entry=0,
+        flops_per_entry=0,
+        held=groups.held + _BYTES_PER_NEIGHBOR * n * options.neighbors,
+        per_thread=groups.per_thread + 8 * _SPAN**2 + 200 * groups.layout.group_rows * others,
+        on_disk=groups.on_disk,
+        vectors=vectors,
+    )
+    by_tree = samples.in_memory and samples.p <= _MOST_FEATURES_FOR_A_TREE
+    flops = 2e6 * n + (0 if by_tree else n**2 * (samples.p + 30))
+    reason = "the graph is sparse, and distances are dropped once they are searched"
+    plan = plan_without_panels(demand, budget, RESIDENT, reason, flops)
+
+    def make() -> csr_array:
+        if by_tree:
+            return _symmetric(_search_tree(samples, preparation, others))
+        nearest, norms = _search_tiles(cut(preparation), others, preparation.dtype)
+        if options.dtype is None and not _clear_of_rounding(nearest, norms):
+            precise = replace(preparation, dtype=np.dtype(np.float64))
+            nearest, _ = _search_tiles(cut(precise), others, precise.dtype)
+        return _symmetric(nearest.indices)
+
+    return SparseOperator(make, n, preparation.dtype, plan)
+
+
+def _search_tiles(groups: Groups, count: int, dtype: np.dtype) -> tuple[Nearest, np.ndarray]:
+    """Each row's nearest others, and its squared norm."""
+    blocks = groups.layout.blocks
+    tasks = [
+        Task(partial(_search_block, block, count), tuple(groups[group] for group in block.groups))
+        for block in blocks
+    ]
+    nearest = Nearest.none_yet(groups.layout.n, count, dtype)
+    for block, found in zip(blocks, stream(tasks, title="Finding neighbours"), strict=True):
+        for rows, candidates in zip((block.rows, block.columns), found, strict=False):
+            nearest.part(slice(rows.start, rows.stop)).absorb(candidates)
+    return nearest, groups.squared_norms()[0]
+
+
+def _search_block(block: Block, count: int, first: Group, second: Group) -> list[Nearest]:
+    """The nearest within the block, for its rows and, off the diagonal, for its columns."""
+    rows, columns = first.open_with(second)
+    sides = [rows] if rows is columns else [rows, columns]
+    found = [Nearest.none_yet(len(side.norms), count, rows.values.dtype) for side in sides]
+    buffer = np.empty(block.span**2, rows.values.dtype)
+    for top, left in block.tiles():
+        here, there = block.local(top, left)
+        search_tile(
+            rows.at(top), columns.at(left), found[0].part(here), found[-1].part(there), buffer
+        )
+    return found
+
+
+def _clear_of_rounding(nearest: Nearest, norms: np.ndarray) -> bool:
+    """|x|² + |y|² - 2 x·y cancels when rows are close together and far from the mean."""
+    error = 4 * np.finfo(np.float32).eps * norms
+    return bool(np.all(error <= _TOLERATED_ERROR * nearest.distances[:, -1]))
+
+
+def _search_tree(samples: Samples, preparation: Preparation, count: int) -> np.ndarray:
+    """In few dimensions a k-d tree finds the same neighbours in n log n steps."""
+    from scipy.spatial import KDTree
+
+    points = (samples.values - preparation.shift) * preparation.scale
+    found = KDTree(points).query(points, count + 1, workers=local_threads())[1]
+    own = found == np.arange(samples.n)[:, None]
+    own[:, -1] |= ~own.any(axis=1)  # a row with many duplicates may not be in its own list
+    return found[~own].reshape(samples.n, count).astype(np.int32)
+
+
+def _symmetric(indices: np.ndarray) -> csr_array:
+    n = len(indices)
+    listed = np.column_stack([np.arange(n, dtype=np.int32), indices])
+    listed.sort(axis=1)
+    offsets = np.arange(
+        0, listed.size + 1, listed.shape[1], np.int32 if listed.size < 2**30 else int
+    )
+    halves = csr_array((np.full(listed.size, 0.5, np.float32), listed.ravel(), offsets), (n, n))
+    return halves + halves.T

@@ -1,0 +1,198 @@
+"""A matrix kept as panels: the tiles of one block, in memory, on disk or built again each pass."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import dask
+import numpy as np
+
+from rmtdist.operators.algebra import Operator
+from rmtdist.operators.layout import Block, Layout, share_out
+from rmtdist.operators.planning import ON_DISK, RESIDENT, Storage
+from rmtdist.runtime.scheduler import current_crew
+from rmtdist.runtime.scratch import ScratchFile, ScratchLostError, loaded
+from rmtdist.runtime.tasks import Task, compute, persist, places_of, stream
+from rmtdist.tiles.building import filled_out
+from rmtdist.tiles.lanes import aligned_empty
+from rmtdist.tiles.products import multiply_tile, packed
+
+if TYPE_CHECKING:
+    from dask.array import Array
+
+
+class Tile(NamedTuple):
+    rows: range
+    columns: range
+    arrays: tuple[Any, ...]
+
+
+Recipe = Callable[..., Iterator[Tile]]
+"""``recipe(*inputs, keep=)`` yields a block's tiles. Unless kept, each may overwrite the last."""
+Source = Callable[[Block], tuple[Recipe, tuple[Any, ...]]]
+"""Gives a block's recipe, and the inputs of the task that follows it."""
+Slices = dict[int, np.ndarray]
+"""Vectors, or their products, by group of rows."""
+
+
+def dense_tiles(block: Block, dtype: np.dtype, *, keep: bool) -> Iterator[Tile]:
+    """A block's tiles, yet to be filled. One allocation serves all, to spare page faults."""
+    buffer, start = aligned_empty((block.entries if keep else block.span**2,), dtype), 0
+    for rows, columns in block.tiles():
+        size = len(rows) * len(columns)
+        yield Tile(rows, columns, (buffer[start : start + size].reshape(len(rows), -1),))
+        start += size * keep
+
+
+class PanelOperator(Operator):
+    def __init__(self, layout: Layout, source: Source, storage: Storage, dtype: np.dtype) -> None:
+        super().__init__(layout.n, dtype, storage.plan)
+        self._layout, self._source, self._storage = layout, source, storage
+        self._name = uuid.uuid4().hex
+        self._forms: dict[Block, str] = {}
+
+    def persist(self) -> Operator:
+        self._panels  # noqa: B018
+        return self
+
+    def multiply(self, vectors: np.ndarray) -> np.ndarray:
+        groups, panels = self._layout.groups, self._panels
+        padded = packed(vectors, self.dtype, self._layout.height)
+        product = np.zeros(padded.shape)
+
+        def slices(blocks: Iterable[Block]) -> Slices:
+            used = {group for block in blocks for group in block.groups}
+            return {group: padded[groups[group].start : groups[group].stop] for group in used}
+
+        def add(totals: Slices) -> None:
+            for group, total in totals.items():
+                product[groups[group].start : groups[group].stop] += total
+
+        tasks = [
+            Task(
+                partial(_multiply_panels, share, slices(share)),
+                tuple(map(panels.get, share)),
+                place,
+            )
+            for place, share in self._shares()
+        ]
+        lost: list[Block] = []
+        for totals, missing in compute(tasks, title="Multiplying"):
+            add(totals)
+            lost += missing
+        tasks = []
+        for block in lost + [block for block in self._layout.blocks if block not in panels]:
+            recipe, inputs = self._source(block)
+            tasks.append(Task(partial(_multiply_afresh, recipe, block, slices([block])), inputs))
+        for totals in stream(tasks, title="Multiplying"):
+            add(totals)
+        panels.update(self._build(dict.fromkeys(lost)))
+        return product[: self.n, : vectors.shape[1]]
+
+    def to_dask(self) -> "Array":
+        import dask.array as da
+
+        count = len(self._layout.groups)
+        grid: list[list[Any]] = [[None] * count for _ in range(count)]
+        for block in self._layout.blocks:
+            (i, j), (recipe, inputs) = block.groups, self._source(block)
+            lazy = dask.delayed(partial(_as_array, recipe, block, self.dtype), name="panel")
+            lazy = lazy(*inputs, dask_key_name=f"panel-{self._name}-{i}-{j}")
+            array = da.from_delayed(lazy, (len(block.rows), len(block.columns)), self.dtype)
+            grid[j][i], grid[i][j] = array.T, array
+        return da.block(grid)[: self.n, : self.n]
+
+    @cached_property
+    def _panels(self) -> dict[Block, Any]:
+        places = current_crew().places
+        homes: dict[Block, str | None] = {}
+        for place, share in zip(places, share_out(self._layout.blocks, len(places)), strict=True):
+            whole, so_far = sum(block.entries for block in share), 0
+            for block in share:
+                so_far += block.entries
+                if so_far <= self._storage.resident * whole:
+                    self._forms[block], homes[block] = RESIDENT, place
+                elif so_far / whole <= self._storage.resident + self._storage.on_disk + 1e-9:
+                    self._forms[block], homes[block] = ON_DISK, place
+        return self._build({block: homes[block] for block in self._layout.blocks if block in homes})
+
+    def _build(self, homes: dict[Block, str | None]) -> dict[Block, Any]:
+        tasks = []
+        for block, place in homes.items():
+            recipe, inputs = self._source(block)
+            owner = self._name if self._forms[block] == ON_DISK else None
+            tasks.append(Task(partial(_build_panel, recipe, owner), inputs, place))
+        return dict(zip(homes, persist(tasks, title="Building the matrix"), strict=True))
+
+    def _shares(self) -> Iterator[tuple[str | None, list[Block]]]:
+        """One task for each thread, over the panels that its worker holds now."""
+        places = current_crew().places
+        held = defaultdict(list)
+        for block, place in zip(self._panels, places_of(list(self._panels.values())), strict=True):
+            held[place].append(block)
+        for place, blocks in held.items():
+            # Panels whose worker has gone are multiplied one by one, wherever Dask rebuilds them.
+            for share in share_out(blocks, places.count(place) or len(blocks)):
+                if share:
+                    yield place, share
+
+
+class _Panel:
+    """Tiles, with a size that Dask can see but a structure that it does not search."""
+
+    def __init__(self, tiles: list[Tile]) -> None:
+        self.tiles = tiles
+
+    def __sizeof__(self) -> int:
+        return sum(getattr(array, "nbytes", 64) for tile in self.tiles for array in tile.arrays)
+
+
+def _build_panel(recipe: Recipe, owner: str | None, *inputs: Any) -> _Panel:
+    if owner is None:
+        return _Panel(list(recipe(*inputs, keep=True)))
+    file = ScratchFile.for_this_thread(owner)
+    tiles = recipe(*inputs, keep=False)
+    return _Panel([tile._replace(arrays=tuple(map(file.append, tile.arrays))) for tile in tiles])
+
+
+def _multiply_panels(
+    blocks: list[Block], vectors: Slices, *panels: _Panel
+) -> tuple[Slices, list[Block]]:
+    totals, lost = _zeros_like(vectors), []
+    for block, panel in zip(blocks, panels, strict=True):
+        try:
+            _multiply_tiles(block, panel.tiles, vectors, totals)
+        except ScratchLostError:  # raised by the panel's first tile, before anything is added
+            lost.append(block)
+    return totals, lost
+
+
+def _multiply_afresh(recipe: Recipe, block: Block, vectors: Slices, *inputs: Any) -> Slices:
+    totals = _zeros_like(vectors)
+    _multiply_tiles(block, recipe(*inputs, keep=False), vectors, totals)
+    return totals
+
+
+def _zeros_like(vectors: Slices) -> Slices:
+    return {group: np.zeros(part.shape) for group, part in vectors.items()}
+
+
+def _multiply_tiles(block: Block, tiles: Iterable[Tile], vectors: Slices, totals: Slices) -> None:
+    i, j = block.groups
+    for tile in tiles:
+        rows, columns = block.local(tile.rows, tile.columns)
+        arrays = tuple(map(loaded, tile.arrays))
+        multiply_tile(
+            arrays, vectors[i][rows], vectors[j][columns], totals[i][rows], totals[j][columns]
+        )
+
+
+def _as_array(recipe: Recipe, block: Block, dtype: np.dtype, *inputs: Any) -> np.ndarray:
+    array = np.zeros((len(block.rows), len(block.columns)), dtype)
+    for tile in recipe(*inputs, keep=False):
+        array[block.local(tile.rows, tile.columns)] = filled_out(
+            tile.arrays, (len(tile.rows), len(tile.columns))
+        )
+    return array + array.T if block.rows == block.columns else array

@@ -1,0 +1,212 @@
+"""Thin products with one stored tile. Each reads the tile once, for itself and its mirror image.
+
+Vectors are C-contiguous ``(rows, count)`` arrays of the tile's type, with ``count`` a multiple of
+`VECTOR_MULTIPLE`. Sums run in that type inside a tile, and are added to float64 totals.
+"""
+
+import numpy as np
+
+from rmtdist.tiles.compiled import compiled
+from rmtdist.tiles.lanes import (
+    LANE_BYTES,
+    Lanes,
+    Width,
+    lane_sum,
+    load,
+    multiply_add,
+    prefetch,
+    spread,
+    store,
+    widest,
+    zeros,
+)
+
+VECTOR_MULTIPLE = 4
+DENSE_MULTIPLE = 16
+"""Both sides of a dense tile are multiples of this, so that its loop has no remainder."""
+
+_STRIP = 16  # rows that stay in cache while each four vectors visit them
+
+
+def packed(vectors: np.ndarray, dtype: np.dtype, height: int) -> np.ndarray:
+    """Vectors as the products take them, padded with zeros."""
+    n, count = vectors.shape
+    if n == height and count % VECTOR_MULTIPLE == 0:
+        return np.require(vectors, dtype, ["C", "W"])
+    result = np.zeros((height, count + -count % VECTOR_MULTIPLE), dtype)
+    result[:n, :count] = vectors
+    return result
+
+
+def multiply_tile(
+    arrays: tuple[np.ndarray, ...],
+    row_vectors: np.ndarray,
+    column_vectors: np.ndarray,
+    row_totals: np.ndarray,
+    column_totals: np.ndarray,
+) -> None:
+    """Add ``tile @ column_vectors`` to ``row_totals`` and ``tile.T @ row_vectors`` to the others.
+
+    ``arrays`` is a dense tile alone, or the squares, offsets and columns of a block-sparse one.
+    """
+    operands = row_vectors, column_vectors, row_totals, column_totals
+    if len(arrays) == 1:
+        _dense(arrays[0], *operands, widest(row_vectors.dtype))
+    else:
+        squares, offsets, columns = arrays
+        _block_sparse(
+            squares, offsets, columns, *operands, widest(squares.dtype, row_vectors.shape[1])
+        )
+
+
+@compiled
+def _aligned_scratch(size: int, like: np.ndarray) -> np.ndarray:
+    buffer = np.zeros(size + LANE_BYTES, like.dtype)
+    start = -np.int64(buffer.ctypes.data) % LANE_BYTES // buffer.itemsize
+    return buffer[start : start + size]
+
+
+@compiled
+def _dense(
+    tile: np.ndarray,
+    row_vectors: np.ndarray,
+    column_vectors: np.ndarray,
+    row_totals: np.ndarray,
+    column_totals: np.ndarray,
+    width: Width,
+) -> None:
+    height, length = tile.shape
+    count, lanes = row_vectors.shape[1], len(width)
+    # Each run of columns holds four vectors and then their four sums, so the loop streams once.
+    work = _aligned_scratch(2 * count * length, row_vectors)
+    runs = work.reshape(count // 4, length // lanes, 8, lanes)
+    for j in range(length):
+        for c in range(count):
+            runs[c // 4, j // lanes, c % 4, j % lanes] = column_vectors[j, c]
+    ahead = 0
+    for top in range(0, height, _STRIP):
+        for c in range(0, count, 4):
+            for i in range(top, top + _STRIP, 2):
+                upper, lower = i * count + c, (i + 1) * count + c
+                u0, u1 = spread(row_vectors, upper, width), spread(row_vectors, upper + 1, width)
+                u2, u3 = (
+                    spread(row_vectors, upper + 2, width),
+                    spread(row_vectors, upper + 3, width),
+                )
+                l0, l1 = spread(row_vectors, lower, width), spread(row_vectors, lower + 1, width)
+                l2, l3 = (
+                    spread(row_vectors, lower + 2, width),
+                    spread(row_vectors, lower + 3, width),
+                )
+                a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = zeros(tile, width)
+                at = 2 * c * length
+                if c == 0 and i == top:
+                    ahead = (top + _STRIP) * length
+                for j in range(0, length, lanes):
+                    # Spread the fetching of the next strip over all the visits to this one.
+                    prefetch(tile, ahead)
+                    prefetch(tile, ahead + 4 * lanes // count)
+                    ahead += 8 * lanes // count
+                    x, y = (
+                        load(tile, i * length + j, width),
+                        load(tile, (i + 1) * length + j, width),
+                    )
+                    a0, b0 = _both_ways(work, at, x, y, u0, l0, a0, b0, width)
+                    a1, b1 = _both_ways(work, at + lanes, x, y, u1, l1, a1, b1, width)
+                    a2, b2 = _both_ways(work, at + 2 * lanes, x, y, u2, l2, a2, b2, width)
+                    a3, b3 = _both_ways(work, at + 3 * lanes, x, y, u3, l3, a3, b3, width)
+                    at += 8 * lanes
+                for d, total in enumerate((a0, a1, a2, a3)):
+                    row_totals[i, c + d] += lane_sum(total)
+                for d, total in enumerate((b0, b1, b2, b3)):
+                    row_totals[i + 1, c + d] += lane_sum(total)
+    for j in range(length):
+        for c in range(count):
+            column_totals[j, c] += runs[c // 4, j // lanes, 4 + c % 4, j % lanes]
+
+
+@compiled
+def _both_ways(
+    work: np.ndarray,
+    at: int,
+    x: Lanes,
+    y: Lanes,
+    u: Lanes,
+    v: Lanes,
+    a: Lanes,
+    b: Lanes,
+    width: Width,
+) -> tuple[Lanes, Lanes]:
+    """One vector against a run of two rows ``x`` and ``y``, whose own entries are ``u`` and ``v``."""
+    vector, sums = load(work, at, width), at + 4 * len(width)
+    store(work, sums, multiply_add(x, u, multiply_add(y, v, load(work, sums, width))))
+    return multiply_add(x, vector, a), multiply_add(y, vector, b)
+
+
+@compiled
+def _block_sparse(
+    squares: np.ndarray,
+    offsets: np.ndarray,
+    columns: np.ndarray,
+    row_vectors: np.ndarray,
+    column_vectors: np.ndarray,
+    row_totals: np.ndarray,
+    column_totals: np.ndarray,
+    width: Width,
+) -> None:
+    side, count = squares.shape[1], row_vectors.shape[1]
+    row_sums = _aligned_scratch(row_vectors.size, row_vectors)
+    column_sums = _aligned_scratch(column_vectors.size, row_vectors)
+    for c in range(0, count, len(width)):
+        for i in range(len(row_vectors)):
+            own, total = load(row_vectors, i * count + c, width), zeros(squares, width)
+            strip, inside = divmod(i, side)
+            for t in range(offsets[strip], offsets[strip + 1]):
+                entry, at = (t * side + inside) * side, columns[t] * side * count + c
+                for j in range(side):
+                    value, place = spread(squares, entry + j, width), at + j * count
+                    total = multiply_add(value, load(column_vectors, place, width), total)
+                    store(
+                        column_sums,
+                        place,
+                        multiply_add(value, own, load(column_sums, place, width)),
+                    )
+            store(row_sums, i * count + c, total)
+    _add(row_totals.reshape(-1), row_sums)
+    _add(column_totals.reshape(-1), column_sums)
+
+
+@compiled
+def _add(totals: np.ndarray, sums: np.ndarray) -> None:
+    for i in range(len(sums)):
+        totals[i] += sums[i]
+
+
+def multiply_rows(
+    values: np.ndarray,
+    offsets: np.ndarray,
+    columns: np.ndarray,
+    vectors: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """``out = rows @ vectors`` for compressed sparse rows. ``offsets`` need not start at 0."""
+    _compressed_rows(values, offsets, columns, vectors, out, widest(values.dtype, out.shape[1]))
+
+
+@compiled
+def _compressed_rows(
+    values: np.ndarray,
+    offsets: np.ndarray,
+    columns: np.ndarray,
+    vectors: np.ndarray,
+    out: np.ndarray,
+    width: Width,
+) -> None:
+    count = vectors.shape[1]
+    for i in range(len(out)):
+        for c in range(0, count, len(width)):
+            total = zeros(values, width)
+            for t in range(np.uint64(offsets[i]), np.uint64(offsets[i + 1])):
+                vector = load(vectors, columns[t] * count + c, width)
+                total = multiply_add(spread(values, t, width), vector, total)
+            store(out, i * count + c, total)

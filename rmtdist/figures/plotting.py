@@ -18,8 +18,10 @@ if TYPE_CHECKING:
 _MODULES = {
     "cluster": "rmtdist.figures.cluster",
     "spectrum": "rmtdist.figures.spectrum",
+    "sweep": "rmtdist.figures.sweep",
 }
 _SUFFIXES = (".png", ".pdf", ".svg")
+SIGNATURE = "Drawn by rmtdist, with Matplotlib"
 
 
 def check_figure_path(path: str | os.PathLike[str]) -> None:
@@ -33,12 +35,16 @@ def check_figure_path(path: str | os.PathLike[str]) -> None:
 
 
 def plot(
-    result: xr.Dataset | str | os.PathLike[str], path: str | os.PathLike[str] | None = None
+    result: xr.Dataset | str | os.PathLike[str],
+    path: str | os.PathLike[str] | None = None,
+    *,
+    figure: str | None = None,
 ) -> "Figure":
     """Draw a result, or the one stored at a path, and write it to ``path`` if that is given.
 
     The figure is an ordinary Matplotlib one, which pyplot does not know of. It shows in a
-    notebook, and can be changed and saved again.
+    notebook, and can be changed and saved again. Of a sweep's figures, ``figure`` names the one
+    to draw; by default it is the first.
     """
     if path is not None:
         check_figure_path(path)
@@ -55,10 +61,17 @@ def plot(
             f"There is no figure for a {kind} result, only for: {', '.join(_MODULES)}. "
             "Plot its variables with xarray."
         )
-    figure = import_module(_MODULES[kind]).draw(result)
+    if figure is not None and kind != "sweep":
+        raise InputError(f"A {kind} result has one figure, with no name. Leave the name out.")
+    draw = import_module(_MODULES[kind]).draw
+    drawn = draw(result) if figure is None else draw(result, figure)
     if path is not None:
-        from rmtdist.figures.style import save_figure
+        write_figure(drawn, Path(path).expanduser())
+    return drawn
 
-        with replacing(Path(path).expanduser()) as draft:
-            save_figure(figure, draft, Path(path).suffix[1:].lower())
-    return figure
+
+def write_figure(figure: "Figure", path: Path) -> None:
+    from rmtdist.figures.style import save_figure
+
+    with replacing(path) as draft:
+        save_figure(figure, draft, path.suffix[1:].lower(), creator=SIGNATURE)

@@ -100,7 +100,8 @@ def titled(subject: str, attrs: Mapping[Any, Any]) -> str:
     return f"{subject} of {Path(source).name}" if source else subject
 
 
-def save_figure(figure: Figure, path: Path, file_format: str) -> None:
+def save_figure(figure: Figure, path: Path, file_format: str, *, creator: str) -> None:
+    metadata = {"Software" if file_format == "png" else "Creator": creator}
     # Journals refuse the Type 3 fonts that are the default, and no argument changes that.
     with matplotlib.rc_context({"pdf.fonttype": 42}):
-        figure.savefig(path, format=file_format, dpi=_PRINT_DPI)
+        figure.savefig(path, format=file_format, dpi=_PRINT_DPI, metadata=metadata)

@@ -3,6 +3,7 @@
 import ast
 import difflib
 from collections.abc import Iterator, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,10 @@ from rmtdist.sweeps.study import Study
 
 _OWN_ATTRIBUTES = ("cell", "cost", "store_id", "later_versions")
 _LONGEST_DIFFERENCE = 30
+
+
+class ChangedInputError(InputError):
+    """A store was made from other inputs, and is the same in all else."""
 
 
 class Identity:
@@ -27,10 +32,16 @@ class Identity:
     ) -> None:
         self.path, self.extra = path, json_safe(attrs or {})
         cell = describe_function(study.cell)
+        # A path that has a fingerprint may move: its content is what counts.
+        fixed = {
+            name: value
+            for name, value in study.fixed.items()
+            if name not in (inputs or {}) or not isinstance(value, str | PathLike)
+        }
         parameters = {
             "cell": cell.pop("name"),
             "grid": sorted(study.axes.keys() - {"repeat"}),
-            "fixed": describe_value(study.fixed),
+            "fixed": describe_value(fixed),
             "seed": study.seed,
             "inputs": describe_value(dict(inputs or {})),
         }
@@ -43,11 +54,7 @@ class Identity:
         if not stored:
             return self.own | self.extra
         if differences := list(self._differences(stored)):
-            raise InputError(
-                f"{self.path} holds a different sweep, and was left as it is.\n"
-                + "\n".join(differences)
-                + "\nUse another store, or undo the change."
-            )
+            raise refusal(self.path, "sweep", differences)
         later = stored.get("later_versions", [])
         if self.own["versions"] not in (stored["versions"], *later):
             stored = {**stored, "later_versions": [*later, self.own["versions"]]}
@@ -58,10 +65,10 @@ class Identity:
         for key, title in (("cell", "function"), ("seed", "seed"), ("grid", "grid's parameters")):
             if old[key] != new[key]:
                 yield f"  The {title}: {old[key]!r} in the store, {new[key]!r} now."
-        yield from _changed("fixed", old["fixed"], new["fixed"])
-        yield from _changed("input", old["inputs"], new["inputs"])
+        yield from changed("fixed", old["fixed"], new["fixed"])
+        yield from changed("input", old["inputs"], new["inputs"])
         old, new = stored["cell"], self.own["cell"]
-        yield from _changed("bound value", old["bound"], new["bound"])
+        yield from changed("bound value", old["bound"], new["bound"])
         if old["source"] and new["source"]:
             # Parsed again, because Python's versions print one tree in different ways.
             before, after = (ast.unparse(ast.parse(cell["source"])) for cell in (old, new))
@@ -74,7 +81,16 @@ class Identity:
             yield "  The function's compiled code differs, and there is no source to compare."
 
 
-def _changed(title: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+def refusal(path: Path | None, kind: str, differences: list[str]) -> InputError:
+    of_inputs = all(line.startswith("  The input ") for line in differences)
+    return (ChangedInputError if of_inputs else InputError)(
+        f"{path} holds a different {kind}, and was left as it is.\n"
+        + "\n".join(differences)
+        + "\nUse another store, or undo the change."
+    )
+
+
+def changed(title: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
     for name in sorted(old.keys() | new.keys()):
         if name not in old or name not in new or not _same(old[name], new[name]):
             before, after = (repr(side[name]) if name in side else "absent" for side in (old, new))
@@ -85,5 +101,5 @@ def _same(old: Any, new: Any) -> bool:
     if isinstance(old, list) and isinstance(new, list):
         return len(old) == len(new) and all(map(_same, old, new))
     if isinstance(old, dict) and isinstance(new, dict):
-        return not any(_changed("", old, new))
+        return not any(changed("", old, new))
     return old == new and isinstance(old, bool) == isinstance(new, bool)

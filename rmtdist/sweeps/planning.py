@@ -52,10 +52,12 @@ def plan_sweep(
     memory: Memory = None,
     inputs: Mapping[str, Any] | None = None,
     attrs: Mapping[str, Any] | None = None,
+    timed: bool = True,
 ) -> SweepPlan:
     """Count and cost what `sweep` would do with the same arguments, and refuse what it would.
 
-    The cost is the store's record if it has one. Otherwise a few cells run here, to be timed.
+    The cost is the store's record if it has one. Otherwise a few cells run here, to be timed,
+    unless ``timed`` is false.
     """
     study = Study.of(cell, grid, fixed, repeats, seed)
     path = None if store is None else sweep_folder(store)
@@ -73,7 +75,7 @@ def plan_sweep(
                 )
                 status, cost = status_of(stored, layout, places), recorded_cost(stored.attrs)
     left, threads = np.flatnonzero(status != DONE), current_crew().threads
-    if cost is not None or not len(left):
+    if cost is not None or not len(left) or not timed:
         return SweepPlan(study.cells, len(left), threads, cost or 0.0, 0)
     with inside_task(sharing=1), memory_cap(cap):
         times, failures = _sample(study, left)

@@ -18,7 +18,7 @@ from rmtdist.results.sweep_layout import RESERVED, check_name, check_size
 Cell = Callable[..., Mapping[str, Any]]
 Grid = Mapping[str, Collection[Any]]
 
-_LONGEST_AXIS = 5_000_000
+LONGEST_AXIS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,10 @@ class Study:
         sizes = {name: _length(name, values) for name, values in grid.items()}
         sizes["repeat"] = int(repeats)
         check_size(sizes)
-        if sizes[longest := max(sizes, key=sizes.__getitem__)] > _LONGEST_AXIS:
+        if sizes[longest := max(sizes, key=sizes.__getitem__)] > LONGEST_AXIS:
             raise InputError(
                 f"{longest!r} has {sizes[longest]:,} values, and a dimension holds at most "
-                f"{_LONGEST_AXIS:,}. Use fewer values, or do more in each cell."
+                f"{LONGEST_AXIS:,}. Use fewer values, or do more in each cell."
             )
         if both := sorted(grid.keys() & fixed.keys()):
             raise InputError(f"{both[0]!r} is in both grid and fixed. Take it out of one.")

@@ -1,0 +1,49 @@
+"""The figures that lie beside a store, and are replaced whenever it is drawn again."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import xarray as xr
+
+from rmtdist.errors import InputError
+from rmtdist.figures.plotting import SIGNATURE, plot, write_figure
+
+
+class FigureFile(NamedTuple):
+    name: str | None
+    path: Path
+
+
+def figure_files(store: Path, names: Sequence[str], formats: Sequence[str]) -> list[FigureFile]:
+    """Where each figure goes. Nobody chose these paths, so a file of the user's is refused."""
+    files = [
+        FigureFile(name or None, store.with_name(f"{store.stem}{name and '-'}{name}.{suffix}"))
+        for name in names or [""]
+        for suffix in dict.fromkeys(formats)
+    ]
+    for _, path in files:
+        readable = os.path.isfile(path) and os.access(path, os.R_OK)
+        if os.path.lexists(path) and not (readable and SIGNATURE.encode() in path.read_bytes()):
+            raise InputError(
+                f"{path} exists and is not a figure that rmtdist drew, so it is never replaced. "
+                "Move it, or rename the store."
+            )
+    return files
+
+
+def write_figures(result: xr.Dataset, files: Sequence[FigureFile]) -> list[Path]:
+    """Draw each figure once. One that cannot be drawn does not cost the others."""
+    faults = []
+    for name in dict.fromkeys(file.name for file in files):
+        try:
+            figure = plot(result, figure=name)
+        except InputError as error:
+            faults.append(f"Cannot draw the figure{f' {name!r}' if name else ''}: {error}")
+            continue
+        for path in (file.path for file in files if file.name == name):
+            write_figure(figure, path)
+    if faults:
+        raise InputError("\n".join(faults))
+    return [file.path for file in files]

@@ -1,0 +1,59 @@
+"""The files that a workflow reads: where they are, and a fingerprint of their content."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+from rmtdist.errors import InputError
+from rmtdist.sweeps.workflow.tables import Input
+
+_DATA_FOLDER = "RMTDIST_DATA"
+
+
+def locate(name: str, entry: Input, folder: Path) -> Path:
+    """The absolute path of an input, which exists."""
+    first, *rest = Path(entry.path).parts or ["."]
+    if first in (f"${_DATA_FOLDER}", f"${{{_DATA_FOLDER}}}"):
+        if not os.environ.get(_DATA_FOLDER):
+            raise InputError(
+                f"The input {name!r} is {entry.path}, and {_DATA_FOLDER} is not set. Set it to "
+                f"the folder of your data. {entry.help}".strip()
+            )
+        path = Path(os.environ[_DATA_FOLDER], *rest).expanduser().absolute()
+    else:
+        path = folder / Path(entry.path).expanduser()
+    if not os.path.exists(path):
+        advice = entry.help or "Put it there, or correct its path."
+        raise InputError(f"The input {name!r} is missing: there is no {path}. {advice}")
+    return path
+
+
+def fingerprint(path: Path) -> str:
+    """The SHA-256 of a file, or of the names and contents of the files in a folder."""
+    try:
+        if path.is_dir():
+            files = {file.relative_to(path).as_posix(): fingerprint(file) for file in _walk(path)}
+            return digest(files)
+        if not path.is_file():
+            raise InputError(f"The input {path} is not a file or a folder. Save it as one.")
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the input {error.filename or path}: {error.strerror}. Mend that first."
+        ) from None
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    def stop(error: OSError) -> NoReturn:
+        raise error
+
+    for parent, _, names in os.walk(folder, onerror=stop, followlinks=True):
+        yield from (Path(parent, name) for name in names)

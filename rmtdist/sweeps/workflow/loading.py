@@ -1,0 +1,165 @@
+"""From workflow files to jobs. Everything that can be refused is refused here, before any work."""
+
+import os
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rmtdist.errors import InputError
+from rmtdist.results.provenance import json_safe
+from rmtdist.results.replacing import check_folder
+from rmtdist.results.sweep_folder import Place
+from rmtdist.runtime.memory import Memory
+from rmtdist.sweeps.identity import ChangedInputError
+from rmtdist.sweeps.running import memory_in_bytes
+from rmtdist.sweeps.workflow.cells import find_cell
+from rmtdist.sweeps.workflow.inputs import digest, fingerprint, locate
+from rmtdist.sweeps.workflow.job import Job, Setting, WorkflowRun
+from rmtdist.sweeps.workflow.method_job import MethodJob, check_method
+from rmtdist.sweeps.workflow.overrides import Document, nested, overridden
+from rmtdist.sweeps.workflow.sweep_job import SweepJob, check_sweep
+from rmtdist.sweeps.workflow.tables import MethodWorkflow, SweepWorkflow, kind_of
+
+_FINGERPRINT = "{fingerprint}"
+_LARGEST_FILE = 10_000_000
+
+
+def run_workflow(
+    path: Place,
+    *,
+    quick: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+    memory: Memory = None,
+) -> WorkflowRun:
+    """Compute what the workflow's store lacks, and draw its figures, as ``rmtdist run`` does.
+
+    ``quick`` applies the file's ``[quick]`` table, and ``overrides`` are those of ``--set``.
+    """
+    (job,) = load_workflows([path], quick=quick, overrides=overrides, memory=memory)
+    result = job.compute()
+    return WorkflowRun(result, job.setting.store, job.draw(result), job.left)
+
+
+def load_workflows(
+    paths: Sequence[Place],
+    *,
+    quick: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+    memory: Memory = None,
+) -> list[Job]:
+    """Check every workflow, with its inputs and its store, and write nothing."""
+    memory_in_bytes(memory)
+    jobs: list[Job] = []
+    writers: dict[str, Place] = {}
+    for path in {os.path.realpath(path): path for path in paths}.values():
+        with _blaming(f"{path}"):
+            job = _load(Path(path).expanduser().absolute(), quick, dict(overrides or {}), memory)
+            for target in (job.setting.store, *(figure.path for figure in job.figures)):
+                if (other := writers.setdefault(os.path.realpath(target), path)) is not path:
+                    raise InputError(f"{other} writes {target} too. Give each its own store.")
+            if jobs and isinstance(job, MethodJob):
+                job.plan()  # it opens the data, so that a bad file is not met after hours of work
+        jobs.append(job)
+    return jobs
+
+
+@contextmanager
+def _blaming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        advice = f" With {_FINGERPRINT} in its name, each version of the inputs gets a store."
+        raise InputError(
+            f"{place}: {error}{advice * isinstance(error, ChangedInputError)}"
+        ) from error.__cause__
+
+
+def _load(file: Path, quick: bool, overrides: dict[str, Any], memory: Memory) -> Job:
+    text, full = _read(file)
+    small = _quick_size(full)
+    document = small if quick else full
+    given: Document = {}
+    for key, value in overrides.items():
+        change = nested(document, key, value)
+        document, given = overridden(document, change), overridden(given, change)
+    workflow = kind_of(document).of(document)
+
+    def folder(is_given: bool) -> Path:
+        return Path.cwd() if is_given else file.parent
+
+    cell = None
+    if isinstance(workflow, SweepWorkflow):
+        cell = find_cell(workflow.cell, folder("cell" in given))
+    _check(workflow, cell)
+    if not overrides:  # the other size may rely on settings that this run does not have
+        with _blaming("At full size" if quick else "With [quick]"):
+            other = kind_of(full if quick else small).of(full if quick else small)
+            if isinstance(other, SweepWorkflow) and other.cell != document.get("cell"):
+                _check(other, find_cell(other.cell, file.parent))
+            else:
+                _check(other, cell)
+
+    paths = {
+        name: locate(name, entry, folder(name in given.get("inputs", {})))
+        for name, entry in workflow.files().items()
+    }
+    fingerprints = {name: fingerprint(path) for name, path in paths.items()}
+    store = _store(workflow.store, folder("store" in given), paths, fingerprints)
+    inputs = {name: str(path) for name, path in paths.items()}
+    record = {"file": file, "text": text, "quick": quick, "overrides": overrides}
+    provenance = json_safe(record | {"inputs": inputs, "fingerprints": fingerprints})
+    setting = Setting(file, store, inputs, fingerprints, [*workflow.formats], memory, provenance)
+    if isinstance(workflow, SweepWorkflow):
+        return SweepJob(workflow, setting, cell)
+    return MethodJob(workflow, setting)
+
+
+def _check(workflow: SweepWorkflow | MethodWorkflow, cell: Any) -> None:
+    workflow.files()
+    if isinstance(workflow, SweepWorkflow):
+        check_sweep(workflow, cell)
+    else:
+        check_method(workflow)
+
+
+def _read(file: Path) -> tuple[str, Document]:
+    try:
+        if file.stat().st_size > _LARGEST_FILE:
+            raise InputError("This is too large to be a workflow. Give the .toml file.")
+        text = file.read_text(encoding="utf-8-sig")
+        return text, tomllib.loads(text)
+    except OSError as error:
+        raise InputError(f"Cannot read it ({error.strerror}). Give a workflow file.") from None
+    except UnicodeDecodeError:
+        raise InputError("This is not UTF-8 text. Save the workflow as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"This is not valid TOML: {error}. Mend that line.") from None
+
+
+def _quick_size(full: Document) -> Document:
+    changes, store = full.get("quick", {}), full.get("store")
+    if not isinstance(changes, dict) or not isinstance(store, str):
+        return full  # the check of its keys says what is wrong
+    if changes.get("store") == store:
+        raise InputError("A quick run needs its own store. Take store out of [quick].")
+    stem, suffix = os.path.splitext(store.rstrip("/"))
+    return overridden(full, {"store": f"{stem}-quick{suffix}"} | changes)
+
+
+def _store(name: str, folder: Path, inputs: dict[str, Path], fingerprints: dict[str, str]) -> Path:
+    if _FINGERPRINT in name and not inputs:
+        raise InputError(f"store has {_FINGERPRINT}, and there are no [inputs]. Take it out.")
+    filled = name.replace(_FINGERPRINT, digest(fingerprints)[:12])
+    if "{" in filled or "://" in name or Path(filled).suffix.lower() != ".zarr":
+        raise InputError(
+            f"store must be a local path that ends in .zarr, whose only placeholder is "
+            f"{_FINGERPRINT}; got {name!r}."
+        )
+    store = Path(os.path.realpath(folder / Path(filled).expanduser().parent), Path(filled).name)
+    for key, path in inputs.items():
+        if store.is_relative_to(path.resolve()):
+            raise InputError(f"The store lies in the input {key!r}, and would change it. Move it.")
+    check_folder(next(path for path in (store, *store.parents) if os.path.lexists(path.parent)))
+    return store

@@ -1,0 +1,48 @@
+"""A workflow that sweeps a cell over a grid."""
+
+from typing import Any
+
+import xarray as xr
+
+from rmtdist.errors import InputError
+from rmtdist.figures.files import figure_files
+from rmtdist.figures.sweep_spec import read_specs
+from rmtdist.sweeps.planning import SweepPlan, plan_sweep
+from rmtdist.sweeps.running import sweep
+from rmtdist.sweeps.study import Study
+from rmtdist.sweeps.workflow.job import Job, Setting
+from rmtdist.sweeps.workflow.tables import SweepWorkflow
+
+
+def check_sweep(workflow: SweepWorkflow, cell: Any) -> list[str]:
+    """Refuse parameters and figures that do not fit the cell. Returns the figures' names."""
+    if both := sorted(workflow.inputs.keys() & {*workflow.grid, *workflow.fixed}):
+        raise InputError(f"{both[0]!r} is in inputs and also in grid or fixed. Keep one.")
+    fixed = workflow.fixed | workflow.inputs
+    study = Study.of(cell, workflow.axes(), fixed, workflow.repeats, workflow.seed)
+    return [spec.name for spec in read_specs(workflow.figure, study.axes)]
+
+
+class SweepJob(Job):
+    def __init__(self, workflow: SweepWorkflow, setting: Setting, cell: Any) -> None:
+        self.setting = setting
+        names = check_sweep(workflow, cell)
+        self.figures = figure_files(setting.store, names, setting.formats)
+        self._arguments: dict[str, Any] = {
+            "cell": cell,
+            "grid": workflow.axes(),
+            "fixed": workflow.fixed | setting.inputs,
+            "repeats": workflow.repeats,
+            "seed": workflow.seed,
+            "store": setting.store,
+            "memory": setting.memory,
+            "inputs": setting.fingerprints,
+            "attrs": {"workflow": setting.provenance, "figures": workflow.figure},
+        }
+        self.left = plan_sweep(**self._arguments, timed=False).left
+
+    def plan(self) -> SweepPlan:
+        return plan_sweep(**self._arguments)
+
+    def compute(self) -> xr.Dataset:
+        return sweep(**self._arguments)

@@ -1,0 +1,1 @@
+"""The cells that the files in ``workflows/`` name. Each simulates, measures and predicts."""

@@ -26,9 +26,8 @@ def draw_histogram(result: xr.Dataset, spec: Histogram) -> Figure:
     curve_name = spec.curve or f"predicted_{spec.y}"
     curve = None
     if spec.curve or curve_name in view.result:
-        own_levels = (
-            curve_name in view.result and view.result[curve_name].dims[-1] != heights.dims[-1]
-        )
+        along = str(view.samples(curve_name).dims[-1])
+        own_levels = along != heights.dims[-1] and not along.startswith(f"{curve_name}_dim_")
         curve = _pair(view, spec.curve_x or (None if own_levels else spec.x), curve_name)
     marks = [view.mean(name) for name in spec.marks]
     looks = [mark_look(at, _MARK_COLOURS[at % len(_MARK_COLOURS)]) for at in range(len(marks))]
@@ -56,7 +55,7 @@ def draw_histogram(result: xr.Dataset, spec: Histogram) -> Figure:
         panel.axes.set_ylim((low / 2, high * 2) if "y" in spec.log else (0, 1.06 * high))
     x_label = view.label(spec.x or heights.dims[-1])
     view.finish(panels, x=x_label, y={None: view.label(spec.y)})
-    entries: list[tuple[Any, str]] = [(Patch(color=style.SKY), "Simulation")]
+    entries: list[tuple[Any, str]] = [(Patch(color=style.SKY), view.label("Simulation"))]
     if curve is not None:
         entries.append((Line2D([], [], **_CURVE), spec.labels.get(curve_name, "Theory")))
     for name, look in zip(spec.marks, looks, strict=True):

@@ -19,6 +19,7 @@ _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
 _MARK_DASHES = ((0, (1, 1.6)), (0, (3, 2)), (0, (5, 1.5, 1, 1.5)))
 _MOST_POINTS = 60  # beyond it, a line in a band
 _MOST_COLOURS = 64
+_CURVE: dict[str, Any] = {"marker": ""}
 _LEVEL: dict[str, Any] = {"marker": "_", "markersize": 14, "linestyle": "none"}
 _ERRORS = {"sem": " ± one standard error", "sd": " ± one standard deviation", "none": ""}
 
@@ -37,6 +38,8 @@ def draw_lines(result: xr.Dataset, spec: Lines) -> Figure:
     marks = [view.mean(name) for name in spec.marks]
     if view.repeats > 1 and any(item.mean is not None for item in series):
         view.notes.append(f"Means of {view.repeats:,} repeats{_ERRORS[spec.errors]}.")
+    if "y" in spec.log and any(item.mean is not None and (item.mean <= 0).any() for item in series):
+        view.notes.append("Means of 0 or less are off the scale.")
     shades = _shades(view, spec.color) if spec.color else {}
     figure, panels = view.page(
         [array for item in series for array in (item.mean, item.curve) if array is not None],
@@ -52,17 +55,20 @@ def draw_lines(result: xr.Dataset, spec: Lines) -> Figure:
         view.set_scale(panel.axes.yaxis)
     for panel in panels:
         own = [item for item in series if panel.variable in (None, item.name)]
+        # Where a line means theory, none joins the points.
+        join = all(item.curve is None for item in own)
         for place, shade in shades.items() or [(0, None)]:
             at = {spec.color: place} if spec.color else {}
             for number, item in enumerate(own):
-                _draw_series(view, spec, panel, item, at, _look(number, shade))
+                _draw_series(view, spec, panel, item, at, _look(number, shade), join=join)
             for number, mark in enumerate(marks):
                 values = panel.take(mark, **at)
                 draw_mark(panel.axes, values, mark_look(number, shade or style.GREY))
         if "y" in spec.log and not panel.axes.dataLim.ymax > 0 and not spec.share_y:
             panel.axes.set_ylim(0.1, 1)
     names = [view.label(name) for name in spec.y]
-    y: dict[str | None, str] = {None: names[0] if len(names) == 1 else "Value"}
+    one = len({name.removeprefix("predicted_") for name in spec.y}) == 1
+    y: dict[str | None, str] = {None: names[0] if one else "Value"}
     view.finish(
         panels,
         x=view.label(spec.x),
@@ -116,10 +122,17 @@ def _look(number: int, shade: Any) -> dict[str, Any]:
 
 
 def _draw_series(
-    view: View, spec: Lines, panel: Panel, item: _Series, at: dict[str, int], look: dict[str, Any]
+    view: View,
+    spec: Lines,
+    panel: Panel,
+    item: _Series,
+    at: dict[str, int],
+    look: dict[str, Any],
+    *,
+    join: bool,
 ) -> None:
     axes, x = panel.axes, view.positions(spec.x)
-    joined = view.is_numeric(spec.x) and len(x) > 1
+    continuous = view.is_numeric(spec.x) and len(x) > 1
 
     def along(array: xr.DataArray | None) -> np.ndarray:
         values = np.nan if array is None else panel.take(array, **at)
@@ -127,14 +140,14 @@ def _draw_series(
         return np.where(values > 0, values, np.nan) if "y" in spec.log else values
 
     mean, error, curve = along(item.mean), along(item.error), along(item.curve)
-    if predicted := bool(np.isfinite(curve).any()):
-        axes.plot(x, curve, **(look | ({"marker": ""} if joined else _LEVEL)))
+    if np.isfinite(curve).any():
+        axes.plot(x, curve, **(look | (_CURVE if continuous else _LEVEL)))
     if not np.isfinite(mean).any():
         return
     if len(x) > _MOST_POINTS:
-        many = {"color": look["color"], "rasterized": len(x) > 5000, "linewidth": 0}
+        many: dict[str, Any] = {"color": look["color"], "rasterized": len(x) > 5000, "linewidth": 0}
         axes.fill_between(x, mean - error, mean + error, alpha=0.25, **many)
-        dots = {
+        dots: dict[str, Any] = {
             "markersize": 1.6,
             "markeredgewidth": 0,
             "linestyle": "none",
@@ -142,7 +155,7 @@ def _draw_series(
         }
         axes.plot(x, mean, **(look | many | dots))
     else:
-        line = {"linewidth": 0.7} if joined and not predicted else {"linestyle": "none"}
+        line = {"linewidth": 0.7} if continuous and join else {"linestyle": "none"}
         axes.errorbar(x, mean, error, elinewidth=0.7, zorder=3, **(look | line))
 
 
@@ -176,7 +189,7 @@ def _add_key(
         entries += [(blank, "Points: simulation\nCurves: theory")] if both else []
     elif both:
         theory = spec.labels.get(f"predicted_{spec.y[0]}") if len(series) == 1 else None
-        entries.append((_look(0, neutral) | blank, "Simulation"))
+        entries.append((_look(0, neutral) | blank, view.label("Simulation")))
         entries.append((_look(0, neutral) | {"marker": ""}, theory or "Theory"))
     for number, name in enumerate(spec.marks):
         entries.append((mark_look(number, style.GREY), view.label(name)))

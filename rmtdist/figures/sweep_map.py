@@ -23,7 +23,10 @@ def draw_map(result: xr.Dataset, spec: Map) -> Figure:
     contour = view.mean(spec.contour) if spec.contour else None
     if view.repeats > 1:
         view.notes.append(f"Means of {view.repeats:,} repeats.")
-    if spec.contour:
+    log = "color" in spec.log
+    if any((mean.isnull() | (log & (mean <= 0))).any() for mean in means.values()):
+        view.notes.append(f"Grey: no value{' above 0' * log}.")
+    if spec.contour and (spec.contour in spec.labels or not spec.caption):
         levels = ", ".join(map(style.number, spec.contour_levels))
         view.notes.append(f"White line: {view.label(spec.contour)} = {levels}.")
     figure, panels = view.page(

@@ -146,6 +146,7 @@ def _default(result: xr.Dataset) -> Lines:
     grid = [str(dim) for dim in result["status"].dims] if "status" in result else []
     numbers = [str(name) for name, item in result.items() if item.dtype.kind == "f"]
     measured = [n for n in numbers if n == (y := n.removeprefix("predicted_")) or y not in numbers]
+    measured.sort(key=lambda name: f"predicted_{name}" not in numbers)
     outputs = [name for name in measured if set(result[name].dims) <= set(grid)]
     varied = sorted(
         (axis for axis in grid if axis != "repeat" and result.sizes[axis] > 1),

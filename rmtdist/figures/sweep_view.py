@@ -13,7 +13,14 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import (
+    FixedLocator,
+    FuncFormatter,
+    LogLocator,
+    MaxNLocator,
+    NullFormatter,
+    NullLocator,
+)
 
 from rmtdist.errors import InputError
 from rmtdist.figures import style
@@ -152,7 +159,9 @@ class View:
         row = len(shown) if len(variables) > 1 or not titled else sizes[titled[-1]]
         natural = row if 1 < row <= 4 and row < total else total if total <= 3 else 3 - (total == 4)
         columns = min(spec.columns or natural, total)
-        constant = [self.setting(dim, 0) for dim in spread if dim not in titled]
+        constant = [
+            f"{self.label(dim)} = {self.text(dim, 0)}" for dim in spread if dim not in titled
+        ]
         figure, all_axes = style.new_figure(
             total,
             title=spec.title or f"Sweep of {self.result.attrs['parameters']['cell']}",
@@ -198,10 +207,13 @@ class View:
                 axes.set_xlim(*spec.x_range)
             if spec.y_range:
                 axes.set_ylim(*spec.y_range)
+        room = (9, 6, 4)[min(columns, 3) - 1]
         for panel in panels:
-            for axis in (panel.axes.xaxis, panel.axes.yaxis):
+            for scale, axis in (("x", panel.axes.xaxis), ("y", panel.axes.yaxis)):
                 if axis.get_scale() == "log":
-                    log_ticks(axis, room=(9, 6, 5)[min(columns, 3) - 1])
+                    log_ticks(axis, room=room)
+                    if scale in spec.scales:
+                        _tick_few_values(axis, self.positions(spec.scales[scale]), room=room)
 
     def set_scale(self, axis: Axis, dimension: str | None = None) -> None:
         """Make a panel's scale logarithmic if asked, or a row of names if its values are."""
@@ -232,6 +244,15 @@ def log_ticks(axis: Axis, *, room: int) -> None:
         axis.set_major_locator(LogLocator(subs=steps, numticks=room + 2))
     axis.set_major_formatter(FuncFormatter(lambda value, _: _power_or_plain(value, low, high)))
     axis.set_minor_formatter(NullFormatter())
+
+
+def _tick_few_values(axis: Axis, values: np.ndarray, *, room: int) -> None:
+    """Put the ticks of a logarithmic scale at the grid's values, if those are few and short."""
+    places, (low, high) = np.log(values[values > 0]), np.log(axis.get_view_interval())
+    apart = np.diff(places).min(initial=np.inf) > (high - low) / (room + 1)
+    if apart and all(value.is_integer() or float(f"{value:.3g}") == value for value in values):
+        axis.set_major_locator(FixedLocator(values.tolist()))
+        axis.set_minor_locator(NullLocator())
 
 
 def _power_or_plain(value: float, low: float, high: float) -> str:

@@ -6,6 +6,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist, squareform
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import rmtdist as rd
@@ -62,6 +63,32 @@ def test_a_cell_may_call_a_method_that_runs_tasks(scheduler):
 
     result = rd.sweep(cell, grid={}, repeats=6)
     np.testing.assert_allclose(result.ours, result.dense, rtol=1e-4, equal_nan=False)
+
+
+@pytest.mark.full
+@pytest.mark.timeout(120)  # a deadlock would otherwise hold the suite for long
+def test_cells_may_cluster_and_solve_with_one_blas_thread_each(scheduler):
+    def cell(rng):
+        truth = np.arange(240) % 2
+        X = da.from_array(rng.standard_normal((240, 8)) + 6 * truth[:, None], chunks=(60, 8))
+        labels = rd.cluster(X, 2).label.values
+        K = rd.kernel_matrix(X, "rbf", gamma=0.01, dtype="float64")
+        dense = np.exp(-0.01 * squareform(pdist(X.compute(scheduler="sync"), "sqeuclidean")))
+        return {
+            "right": np.mean(labels == truth),
+            "ours": rd.eigenpairs(K, 3).values,
+            "dense": np.linalg.eigvalsh(dense)[:-4:-1],
+            "threads": blas_threads(),
+        }
+
+    with threadpool_limits(2), dask.config.set(num_workers=2):
+        before = blas_threads()
+        result = rd.sweep(cell, grid={}, repeats=32)
+        assert blas_threads() == before
+    assert (result.status == DONE).all(), result.failure.values
+    assert (result.threads == 1).all()
+    assert (result.right == 1).all()
+    np.testing.assert_allclose(result.ours, result.dense, rtol=1e-8)
 
 
 def test_a_cell_that_cannot_be_sent_is_explained(workers):

@@ -47,6 +47,15 @@ def fingerprint(path: Path) -> str:
         ) from None
 
 
+def stamp(path: Path) -> list[tuple[Path, int, int]]:
+    """Sizes and times, which show cheaply that an input has not been written to."""
+    try:
+        states = {file: file.stat() for file in (_walk(path) if path.is_dir() else [path])}
+    except OSError:
+        return []
+    return sorted((file, state.st_size, state.st_mtime_ns) for file, state in states.items())
+
+
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 

@@ -7,9 +7,11 @@ from typing import Any
 
 import xarray as xr
 
+from rmtdist.errors import ComputationError
 from rmtdist.figures.files import FigureFile, write_figures
 from rmtdist.results.sweep_layout import FAILED
 from rmtdist.runtime.memory import Memory
+from rmtdist.sweeps.workflow.inputs import fingerprint, stamp
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,17 @@ class Setting:
     store: Path
     inputs: dict[str, str]
     fingerprints: dict[str, str]
+    stamps: dict[str, Any]
     formats: list[str]
     memory: Memory
     provenance: dict[str, Any]
+
+    def require_same_inputs(self, advice: str) -> None:
+        """Refuse to go on if an input no longer has the fingerprint that will be recorded."""
+        for name, text in self.inputs.items():
+            path = Path(text)
+            if stamp(path) != self.stamps[name] and fingerprint(path) != self.fingerprints[name]:
+                raise ComputationError(f"The input {path} changed during the run. {advice}")
 
 
 class Job(ABC):

@@ -15,7 +15,7 @@ from rmtdist.runtime.memory import Memory
 from rmtdist.sweeps.identity import ChangedInputError
 from rmtdist.sweeps.running import memory_in_bytes
 from rmtdist.sweeps.workflow.cells import find_cell
-from rmtdist.sweeps.workflow.inputs import digest, fingerprint, locate
+from rmtdist.sweeps.workflow.inputs import digest, fingerprint, locate, stamp
 from rmtdist.sweeps.workflow.job import Job, Setting, WorkflowRun
 from rmtdist.sweeps.workflow.method_job import MethodJob, check_method
 from rmtdist.sweeps.workflow.overrides import Document, nested, overridden
@@ -105,12 +105,15 @@ def _load(file: Path, quick: bool, overrides: dict[str, Any], memory: Memory) ->
         name: locate(name, entry, folder(name in given.get("inputs", {})))
         for name, entry in workflow.files().items()
     }
+    stamps = {name: stamp(path) for name, path in paths.items()}
     fingerprints = {name: fingerprint(path) for name, path in paths.items()}
     store = _store(workflow.store, folder("store" in given), paths, fingerprints)
     inputs = {name: str(path) for name, path in paths.items()}
     record = {"file": file, "text": text, "quick": quick, "overrides": overrides}
     provenance = json_safe(record | {"inputs": inputs, "fingerprints": fingerprints})
-    setting = Setting(file, store, inputs, fingerprints, [*workflow.formats], memory, provenance)
+    setting = Setting(
+        file, store, inputs, fingerprints, stamps, [*workflow.formats], memory, provenance
+    )
     if isinstance(workflow, SweepWorkflow):
         return SweepJob(workflow, setting, cell)
     return MethodJob(workflow, setting)

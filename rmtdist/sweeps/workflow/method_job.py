@@ -97,6 +97,7 @@ class MethodJob(Job):
         if not self.left:
             return open_results(self.setting.store)
         result = self._method(self._data, **self._keywords).assign_attrs(workflow=self._record)
+        self.setting.require_same_inputs("Nothing was stored. Run again.")
         self.setting.store.parent.mkdir(parents=True, exist_ok=True)
         save_results(result, self.setting.store)
         return result

@@ -45,4 +45,10 @@ class SweepJob(Job):
         return plan_sweep(**self._arguments)
 
     def compute(self) -> xr.Dataset:
-        return sweep(**self._arguments)
+        self.setting.require_same_inputs("Nothing was computed. Run again.")
+        result = sweep(**self._arguments)
+        if self.left:
+            self.setting.require_same_inputs(
+                f"The cells in {self.setting.store} may have read either version. Delete it."
+            )
+        return result

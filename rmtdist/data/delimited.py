@@ -4,11 +4,12 @@ import csv
 import io
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +17,7 @@ from pyarrow import csv as arrow_csv
 
 from rmtdist.data.binary import open_bytes
 from rmtdist.data.columns import LOOKS_NUMERIC, MISSING, StrayTextError
-from rmtdist.data.layout import ends_inside_quotes, find_layout, split_line
+from rmtdist.data.layout import Layout, ends_inside_quotes, find_layout, split_line
 from rmtdist.errors import InputError
 
 BLOCK_CHARACTERS = 4_000_000
@@ -29,11 +30,13 @@ _TRUE, _FALSE = ["True", "TRUE", "true"], ["False", "FALSE", "false"]
 class DelimitedFile:
     """A CSV, TSV or blank-separated file, gzipped or not. Columns go by position."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(
+        self, path: Path, judge: Callable[[Iterable[str], Path], Layout] = find_layout
+    ) -> None:
         self.path = path
         with self._open() as file:
             try:
-                self.layout = find_layout(file, path)
+                self.layout = judge(file, path)
             except csv.Error as error:
                 raise InputError(f"{path} is not a table ({error}). Check its quotes.") from None
 
@@ -85,11 +88,17 @@ class DelimitedFile:
         return text.to_pandas()
 
     def stray_text(self, position: int, value: str) -> StrayTextError:
+        place = self.place_of([position], value)
+        return StrayTextError(place, self.layout.names[position], position, value)
+
+    def place_of(self, positions: Sequence[int], value: str) -> str:
+        """The file and the first line that has ``value`` in one of these columns."""
+
         def holds_it(line: str) -> bool:
             cells = split_line(line, self.layout.separator) if value in line else []
-            return cells[position : position + 1] == [value]
+            return any(cells) and any(cells[j : j + 1] == [value] for j in positions)
 
-        return StrayTextError(self._place(holds_it), self.layout.names[position], position, value)
+        return self._place(holds_it)
 
     def _open(self) -> TextIO:
         return io.TextIOWrapper(open_bytes(self.path), encoding="utf-8-sig")
@@ -102,10 +111,12 @@ class DelimitedFile:
                 file.readline()
             while text := file.read(BLOCK_CHARACTERS * (1 + (len(self.layout.names) >= _WIDE))):
                 text += file.readline()
+                if self.layout.comment and ("#" in text or "%" in text):
+                    text = re.sub(f"\n{self.layout.comment}.*", "\n", f"\n{text}")
                 if '"' in text:
                     text = _with_quotes_closed(text, file)
                 if self.layout.separator == " ":
-                    text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
+                    text = _with_single_blanks(text)
                 text = text.replace("\N{MINUS SIGN}", "-")
                 yield empty_row.sub("", f"\n{text}\n").encode()
 
@@ -165,8 +176,20 @@ class DelimitedFile:
         with self._open() as file:
             for number, line in enumerate(file, 1):
                 if number > self.layout.skipped and is_it(line):
+                    if self.layout.comment and re.match(self.layout.comment, line):
+                        continue
                     return f"{self.path}, line {number:,}"
         return str(self.path)
+
+
+def _with_single_blanks(text: str) -> str:
+    if text.isascii():
+        # Most files are like that already, and splitting their lines costs more than parsing.
+        codes = np.frombuffer(b"\n%b\n" % text.encode().removesuffix(b"\n"), np.uint8)
+        gaps = codes <= ord(" ")
+        if not (gaps[1:] & gaps[:-1]).any():
+            return text.replace("\t", " ")
+    return "\n".join(" ".join(line.split()) for line in text.split("\n"))
 
 
 def _with_quotes_closed(text: str, file: TextIO) -> str:

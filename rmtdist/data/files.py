@@ -21,8 +21,8 @@ _FORMATS = ".npy, .npz, Zarr, HDF5, Parquet, CSV, TSV or IDX"
 
 
 def read_file(path: Path, *, variable: str | None, label: str | None) -> Table:
-    with _reading(path):
-        kind = _format(path)
+    with reading(path):
+        kind = file_format(path)
         if kind in ("npz", "hdf5", "zarr"):
             from rmtdist.data import containers
 
@@ -45,8 +45,8 @@ def read_file(path: Path, *, variable: str | None, label: str | None) -> Table:
 
 def read_label_file(path: Path) -> Any:
     """An array, or a DataFrame if the file has columns."""
-    with _reading(path):
-        kind = _format(path)
+    with reading(path):
+        kind = file_format(path)
         if kind == "text":
             from rmtdist.data.delimited import DelimitedFile
 
@@ -57,7 +57,7 @@ def read_label_file(path: Path) -> Any:
             return Header.read(file).whole(path, file)
 
 
-def _format(path: Path) -> str:
+def file_format(path: Path, formats: str = _FORMATS) -> str:
     if path.is_dir():
         if any((path / name).exists() for name in _ZARR_FILES):
             return "zarr"
@@ -69,7 +69,7 @@ def _format(path: Path) -> str:
     if not path.is_file():
         raise InputError(f"{path} is a pipe or a device. Save the data to a file first.")
     if path.suffix.lower() in _UNREAD_SUFFIXES:
-        raise InputError(f"{path}: {path.suffix} files are not read. Save it as {_FORMATS}.")
+        raise InputError(f"{path}: {path.suffix} files are not read. Save it as {formats}.")
     with open_bytes(path) as file:
         start = file.read(8)
     if not start:
@@ -80,7 +80,7 @@ def _format(path: Path) -> str:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path, formats: str = _FORMATS) -> Iterator[None]:
     try:
         yield
     except RmtdistError:
@@ -88,7 +88,7 @@ def _reading(path: Path) -> Iterator[None]:
     except UnicodeDecodeError:
         raise InputError(
             f"{path} is not UTF-8 text. If it is a table, save it as 'CSV UTF-8'; the formats "
-            f"read are {_FORMATS}."
+            f"read are {formats}."
         ) from None
     except PermissionError:
         raise InputError(f"{path} cannot be read: permission denied.") from None

@@ -20,7 +20,11 @@ _USUAL_NAMES = ("label", "labels", "class", "target", "truth", "y", "group", "ca
 
 def take_labels(table: Table, labels: Any) -> np.ndarray:
     """One label a row. A feature that holds the labels leaves the table."""
-    ids = None
+    return join_labels(table, find_labels(table, labels))
+
+
+def find_labels(table: Table, labels: Any, column_name: str | None = None) -> Any:
+    """The labels that a name or a path stands for. ``column_name`` picks one of several columns."""
     if isinstance(labels, str) and (column := _take_column(table, labels)) is not None:
         labels = column
     elif isinstance(labels, str | os.PathLike):
@@ -40,9 +44,15 @@ def take_labels(table: Table, labels: Any) -> np.ndarray:
     if isinstance(labels, xr.DataArray) and labels.ndim == 1:
         labels = labels.to_series()
     if isinstance(labels, pd.DataFrame):
-        labels = _label_column(labels, table)
-    if isinstance(labels, pd.Series):
-        ids = own_ids(labels.index)
+        return _label_column(labels, table, column_name)
+    if column_name is not None:
+        raise InputError("label_column picks a column from a file or table of labels. Give one.")
+    return labels
+
+
+def join_labels(table: Table, labels: Any) -> np.ndarray:
+    """The labels in the order of the rows: by id, if both sides have ids."""
+    ids = own_ids(labels.index) if isinstance(labels, pd.Series) else None
     values = _as_vector(labels)
     return _complete(values[_rows_by_id(table, ids, len(values))], table)
 
@@ -86,25 +96,29 @@ def _take_column(table: Table, name: str) -> Any:
     return column
 
 
-def _label_column(frame: pd.DataFrame, table: Table) -> pd.Series:
+def _label_column(frame: pd.DataFrame, table: Table, chosen: str | None) -> pd.Series:
     """The labels in a table of them, indexed by its ids if it has any."""
+    if chosen is not None and chosen not in frame:
+        raise InputError(f"The labels have no column {chosen!r}. Theirs are {listing(frame)}.")
     if frame.shape[1] == 1:
         return frame.iloc[:, 0]
-    unique = [name for name in frame if frame[name].is_unique]
+    unique = [name for name in frame if name != chosen and frame[name].is_unique]
     shared = [name for name in unique if name and str(name) in table.columns]
-    named = [name for name in frame if name and names_an_id(name)]
+    named = [name for name in frame if name and name != chosen and names_an_id(name)]
     key = next(iter([*shared, *named, *unique]), None)
-    rest = [name for name in frame if name != key]
+    rest = [name for name in frame if name != key] if chosen is None else [chosen]
     if key == "" and table.ids is not None and frame[key].dtype.kind == "i" != table.ids.dtype.kind:
         key = None  # row numbers cannot be joined to names
     usual = [name for name in rest if str(name).lower() in _USUAL_NAMES]
     repeating = [name for name in rest if name not in unique]
-    for candidates in (rest, usual, repeating):
+    few = [name for name in repeating if frame[name].nunique() <= len(frame) / 2]
+    for candidates in (rest, usual, repeating, few):
         if len(candidates) == 1:
             return (frame if key is None else frame.set_index(key))[candidates[0]]
+    remedy = "Pick it with label_column" if table.unit == "node" else "Name that one 'label'"
     raise InputError(
         f"The labels have the columns {listing(frame)}, and it is not clear which holds the "
-        "class. Name that one 'label', or keep only it and a column of distinct ids."
+        f"class. {remedy}, or keep only it and a column of distinct ids."
     )
 
 
@@ -125,14 +139,14 @@ def _as_vector(labels: Any) -> np.ndarray:
 
 def _rows_by_id(table: Table, ids: pd.Index | None, count: int) -> np.ndarray | slice:
     """Where each sample's label is."""
-    n = len(table.values)
+    n, unit = len(table.values), table.unit
     ours = table.ids
     if ids is not None and ids.name and str(ids.name) in table.columns:
         ours = pd.Index(table.columns[str(ids.name)])
     if ids is None or ours is None:
         if count != n:
             raise InputError(
-                f"There are {count:,} labels for {n:,} samples. Give one label for each sample, "
+                f"There are {count:,} labels for {n:,} {unit}s. Give one label for each {unit}, "
                 "in the same order."
             )
         if ids is not None and _shuffled_row_numbers(ids):
@@ -154,7 +168,7 @@ def _rows_by_id(table: Table, ids: pd.Index | None, count: int) -> np.ndarray | 
     rows = ids.get_indexer(ours)
     if (rows < 0).any():
         raise InputError(
-            f"{(rows < 0).sum():,} of {n:,} samples have no label: ids {listing(ours[rows < 0], 3)}"
+            f"{(rows < 0).sum():,} of {n:,} {unit}s have no label: ids {listing(ours[rows < 0], 3)}"
             f". The labels' ids are {listing(ids, 3)}. Use the same ids on both sides, or give "
             "labels without ids, in the order of the rows."
         )
@@ -172,8 +186,8 @@ def _complete(values: np.ndarray, table: Table) -> np.ndarray:
     if len(missing):
         first = missing[0] if table.ids is None else table.ids[missing[0]]
         raise InputError(
-            f"The label is missing for {len(missing):,} of the samples, first for sample {first}. "
-            "Give them a class such as 'unknown', or remove them."
+            f"The label is missing for {len(missing):,} of the {table.unit}s, first for "
+            f"{table.unit} {first}. Give them a class such as 'unknown', or remove them."
         )
     if values.dtype == object and pd.api.types.infer_dtype(values) != "string":
         values = pd.Series(values).infer_objects().to_numpy()

@@ -31,6 +31,7 @@ class Layout:
     names: list[str]  # "column 1", "column 2", ... where the file gives none
     has_header: bool
     skipped: int  # lines above the first row of data
+    comment: str = ""  # a pattern that starts the lines to leave out, wherever they are
 
 
 def split_line(line: str, separator: str) -> Row:
@@ -41,13 +42,13 @@ def split_line(line: str, separator: str) -> Row:
 
 
 def find_layout(lines: Iterable[str], path: Path) -> Layout:
-    numbered = _first_records(lines)
+    numbered = first_records(lines)
     if not numbered:
         raise InputError(f"{path} is empty.")
     separator = _separator([text for _, text in numbered], path)
     split = [(number, split_line(text, separator)) for number, text in numbered]
     numbers, rows = zip(*[(n, row) for n, row in split if any(row)] or split, strict=True)
-    width = _usual_width(rows)
+    width = usual_width(rows)
     start = _table_start(rows, width)
     first = _uncommented(rows[start], separator)
     body = [row for row in rows[start + 1 :] if len(row) == width]
@@ -62,11 +63,11 @@ def find_layout(lines: Iterable[str], path: Path) -> Layout:
         names = [first[0], *(first[j] or names[j] for j in range(1, width))]
     record = dict(numbered)[numbers[start]]
     skipped = numbers[start] + (record.count("\n") if has_header else 0)
-    decimal = _decimal(body if has_header else [first, *body], separator, path)
+    decimal = decimal_mark(body if has_header else [first, *body], separator, path)
     return Layout(separator, decimal, names, has_header, skipped)
 
 
-def _first_records(lines: Iterable[str]) -> list[tuple[int, str]]:
+def first_records(lines: Iterable[str]) -> list[tuple[int, str]]:
     """Lines that are not blank, each with its number from 0. A quoted cell may span several."""
     records: list[tuple[int, str]] = []
     size = 0
@@ -87,7 +88,7 @@ def ends_inside_quotes(record: str) -> bool:
     return record.count('"') % 2 == 1 and bool(re.search(r'(?:^|[\t;|,])"(?:[^"]|"")*+\Z', record))
 
 
-def _usual_width(rows: Sequence[Row]) -> int:
+def usual_width(rows: Sequence[Row]) -> int:
     """The commonest number of cells in the later rows; the earlier ones may be a title."""
     later = [row for row in rows if row and not row[0].startswith("#")] or rows
     later = later[len(later) // 3 :]
@@ -104,7 +105,7 @@ def _separator(lines: list[str], path: Path) -> str:
         if not any(separator in line.strip(" \n") for line in lines):
             continue
         rows = [split_line(line, separator) for line in lines]
-        width = _usual_width(rows)
+        width = usual_width(rows)
         even = [row for row in rows if len(row) == width]
         cells = [cell for row in even for cell in row[:200] if cell not in MISSING]
         numeric = sum(bool(_is_number(cell)) for cell in cells) / max(1, len(cells))
@@ -208,7 +209,7 @@ def _rises(row: Row) -> bool:
     return all(a < b for a, b in itertools.pairwise(values))
 
 
-def _decimal(rows: list[Row], separator: str, path: Path) -> str:
+def decimal_mark(rows: list[Row], separator: str, path: Path) -> str:
     cells = [cell for row in rows for cell in row[:200]]
     commas = [cell for cell in cells if "," in cell and _has_decimal_comma(cell)]
     points = sum("." in cell and bool(re.fullmatch(r"[-+]?\d*\.\d+", cell)) for cell in cells)

@@ -26,7 +26,7 @@ _LARGEST_GROUP_BYTES = 4 * CHUNK_BYTES
 
 
 def read_parquet(path: Path, *, label: str | None) -> Table:
-    files = _files(path.resolve())
+    files = parquet_files(path.resolve())
     schema = pq.read_schema(files[0])
     groups = _row_groups(files, schema)
     n = sum(group.rows for group in groups)
@@ -115,7 +115,7 @@ class _Runs:
         return np.concatenate(list(self.rows.blocks(self.runs[start])))
 
 
-def _files(path: Path) -> list[Path]:
+def parquet_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     files = [

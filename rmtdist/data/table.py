@@ -19,6 +19,7 @@ class Table:
     columns: dict[str, Any] = field(default_factory=dict)  # not features: ids, labels
     coordinates: dict[str, Any] = field(default_factory=dict)  # carried along the samples
     attrs: dict[str, Any] = field(default_factory=dict)
+    unit: str = "sample"  # what messages call a row
 
 
 def matrix_shape(shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, int]:

@@ -50,7 +50,8 @@ def read_labelled_matrix(frame: pd.DataFrame, weight: Weight, workspace: Workspa
     if not frame.index.is_unique:
         raise InputError("The adjacency table repeats a node's name. Give each node one row.")
     try:
-        values = frame[frame.index].to_numpy(np.float64, na_value=np.nan)
+        ordered = frame.rename(columns=str)[frame.index.map(str)]
+        values = ordered.to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"The adjacency table must hold numbers only ({error}).") from None
     return replace(read_matrix(values, weight, workspace), nodes=frame.index.to_flat_index())

@@ -1,0 +1,95 @@
+"""Recognises a graph file by its contents, and hands it to that format's reader."""
+
+import math
+import re
+import zipfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rmtdist.data.binary import Header, open_bytes
+from rmtdist.data.delimited import DelimitedFile
+from rmtdist.data.files import file_format, reading
+from rmtdist.data.graphs.edge_layout import edge_layout, stated_counts
+from rmtdist.data.graphs.edge_lists import Columns, read_edge_list
+from rmtdist.data.graphs.edge_tables import ParquetEdges, TextEdges
+from rmtdist.data.graphs.graph import Graph
+from rmtdist.data.graphs.matrices import read_matrix
+from rmtdist.data.graphs.networks import GML_START, read_markup
+from rmtdist.data.graphs.numbered import read_matrix_market, read_numbered
+from rmtdist.data.graphs.objects import read_graph_object, refuse_columns
+from rmtdist.data.graphs.weights import Weight
+from rmtdist.data.graphs.workspace import Workspace
+from rmtdist.errors import InputError
+
+_FORMATS = "an edge list (text or Parquet), Matrix Market, GML, GraphML, GEXF, SciPy .npz or .npy"
+_JUDGED_BYTES = 20_000
+_TEXT_FORMATS = {
+    "Matrix Market": r"(?i)\A%%?MatrixMarket",
+    "GraphML": r"\A\s*(?:<[?!](?s:.*))?<graphml\b",
+    "GEXF": r"\A\s*(?:<[?!](?s:.*))?<gexf\b",
+    "GML": GML_START,
+    "markup": r"(?i)\A\s*<(?:\?xml|!doctype|html)",
+    "Pajek": r"(?im)^\*vertices\s+\d",
+}
+
+
+def read_graph_file(path: Path, columns: Columns, weight: Weight, space: Workspace) -> Graph:
+    with reading(path, _FORMATS):
+        kind = file_format(path, _FORMATS)
+        if kind == "text":
+            kind = _text_format(path)
+        if kind == "parquet":
+            return read_edge_list(ParquetEdges(path), columns, weight, space)
+        if kind == "edges":
+            file = DelimitedFile(path, partial(edge_layout, columns=columns))
+            if counts := stated_counts(file.layout):
+                return read_numbered(file, *counts, weight, space, directed=False)
+            return read_edge_list(TextEdges(file), columns, weight, space)
+        if kind == "array":
+            return read_graph_object(_load_array(path, space), columns, weight, space)
+        refuse_columns(columns)
+        if kind == "Matrix Market":
+            return read_matrix_market(path, weight, space)
+        if kind in ("GML", "GraphML", "GEXF"):
+            return read_markup(path, kind, weight, space)
+        if kind == "npz":
+            return read_matrix(_load_sparse(path, space), weight, space)
+        raise InputError(f"{path}: a graph is not read from {kind}. Save it as {_FORMATS}.")
+
+
+def _text_format(path: Path) -> str:
+    with open_bytes(path) as file:
+        start = file.read(_JUDGED_BYTES).decode("utf-8-sig", "replace")
+    return next((kind for kind, sign in _TEXT_FORMATS.items() if re.search(sign, start)), "edges")
+
+
+def _load_array(path: Path, space: Workspace) -> np.ndarray:
+    with open_bytes(path) as file:
+        header = Header.read(file)
+        size = math.prod(header.shape) * header.dtype.itemsize
+        space.budget.require(2 * size, f"an array of the shape {header.shape}")
+        return header.whole(path, file)
+
+
+def _load_sparse(path: Path, space: Workspace) -> Any:
+    from scipy.sparse import load_npz
+
+    with zipfile.ZipFile(path) as archive:
+        if "format.npy" not in archive.namelist():
+            raise InputError(f"{path} holds no sparse matrix. Save it with scipy.sparse.save_npz.")
+        size = 0
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                header = Header.read(member)
+            size += math.prod(header.shape) * header.dtype.itemsize
+    space.budget.require(2 * size, "the sparse matrix (an edge list takes far less)")
+    try:
+        matrix = load_npz(path)
+    except (KeyError, NotImplementedError) as error:
+        raise ValueError(error) from None
+    if hasattr(matrix, "check_format"):
+        matrix.check_format()
+    return matrix

@@ -12,7 +12,7 @@ import xarray as xr
 
 from rmtdist.data.moments import Moments, block_moments, merge_moments
 from rmtdist.runtime.scheduler import current_client, local_threads
-from rmtdist.runtime.tasks import Task, stream
+from rmtdist.runtime.tasks import Task, compute, stream
 
 _BLOCK_VALUES = 4_000_000
 
@@ -72,6 +72,12 @@ class Samples:
             if high > low
         ]
         return parts[0] if len(parts) == 1 else dask.delayed(np.concatenate)(parts)
+
+    def read(self, positions: np.ndarray) -> np.ndarray:
+        """The rows at a few sorted positions, now."""
+        if self.in_memory:
+            return self.values[positions]
+        return compute([Task(np.asarray, (self.rows(positions),))])[0]
 
     def columns(self, selection: slice) -> Any:
         """A task's input: every row of a range of columns."""

@@ -1,6 +1,7 @@
 """Kernels and data that would give meaningless clusters without any error of their own."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +20,27 @@ _DOMINANT_SHARE = 0.9
 def _usual_gamma(scaling: Scaling) -> str:
     assert scaling.gamma is not None
     return f"Leave gamma out to use {scaling.gamma / (2 * scaling.mean_norm):.3g}."
+
+
+def refuse_too_few_rows(samples: Samples, k: int) -> None:
+    if k > samples.n:
+        rows = "one row" if samples.n == 1 else f"{samples.n:,} rows"
+        raise InputError(f"Cannot make {k:,} clusters of {rows}. Samples go in rows.")
+    if not samples.moments.variance.any():
+        raise InputError(f"All {samples.n:,} rows are the same, so there are no clusters.")
+    if len(_some_distinct(k, samples.read(np.arange(min(2 * k, samples.n))))) < k:
+        blocks = samples.map_rows(partial(_some_distinct, k), title="Reading the data")
+        if (count := len(set().union(*blocks))) < k:
+            raise InputError(f"Only {count} of these rows differ, too few for {k} clusters.")
+
+
+def _some_distinct(most: int, block: np.ndarray) -> set[bytes]:
+    found: set[bytes] = set()
+    for row in block:
+        found.add((row + 0.0).tobytes())  # adding zero makes -0.0 and 0.0 the same
+        if len(found) == most:
+            break
+    return found
 
 
 def refuse_underflow(kernel: Operator, options: KernelOptions, scaling: Scaling) -> None:

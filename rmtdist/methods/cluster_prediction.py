@@ -8,13 +8,13 @@ from rmtdist import theory
 from rmtdist.data.samples import Samples
 from rmtdist.operators.options import KernelOptions
 from rmtdist.operators.scaling import Scaling
-from rmtdist.runtime.tasks import Task, compute
 from rmtdist.solvers import Eigenpairs
 
 _NAMES = "predicted_alignment", "predicted_error"
 _FEWEST_ENTRIES_IN_A_ROW = 100
 _FEWEST_FEATURES = 30
 _ROWS_TO_TEST_NOISE = 300
+_MARGIN_FOR_A_MASK = 0.03  # tiles round the share that is kept, and widen the noise's edge
 
 
 class Prediction(NamedTuple):
@@ -57,7 +57,8 @@ def predict(
         "diagonal": int(not options.punctured),
     }
     # Noise alone passes the limit's edge about half the time, by a margin that falls as n^(-2/3).
-    edge = scaling.mean_norm * theory.punctured_edge(**model) * (1 + 3 * min(n, p) ** (-2 / 3))
+    margin = 3 * min(n, p) ** (-2 / 3) + _MARGIN_FOR_A_MASK * (options.keep_kernel < 1)
+    edge = scaling.mean_norm * theory.punctured_edge(**model) * (1 + margin)
     if pairs.values[0] <= edge:
         return _withheld(
             "no eigenvalue stands clear of the noise, so the clusters may be arbitrary"
@@ -79,8 +80,7 @@ def predict(
 def _noise_width(samples: Samples, scaling: Scaling) -> tuple[float, float]:
     """The spread of the bulk over that of white noise, on some rows, and the most that fits."""
     count = min(samples.n, _ROWS_TO_TEST_NOISE)
-    chosen = np.linspace(0, samples.n - 1, count).astype(int)
-    (block,) = compute([Task(np.asarray, (samples.rows(chosen),))], local=samples.in_memory)
+    block = samples.read(np.linspace(0, samples.n - 1, count).astype(int))
     rows = (block - block.mean(axis=0, dtype=np.float64)) * scaling.preparation.scale
     rank = min(count - 1, samples.p)
     bulk = np.linalg.eigvalsh(rows @ rows.T if count < samples.p else rows.T @ rows)[-rank:-1]

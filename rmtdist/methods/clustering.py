@@ -14,6 +14,7 @@ from rmtdist.methods.cluster_checks import (
     checked_degrees,
     dominance_note,
     refuse_narrow_puncturing,
+    refuse_too_few_rows,
     refuse_underflow,
 )
 from rmtdist.methods.cluster_prediction import predict
@@ -157,11 +158,7 @@ class _Job:
         normalize = normalize and one_of("normalize", normalize, ("center", "degree"))
         tol = None if tol is None else positive_number("tol", tol)
         samples = samples_within(open_samples(data, labels=labels, **selection), memory)
-        if k > samples.n:
-            rows = "one row" if samples.n == 1 else f"{samples.n:,} rows"
-            raise InputError(f"Cannot make {k:,} clusters of {rows}. Samples go in rows.")
-        if not samples.moments.variance.any():
-            raise InputError(f"All {samples.n:,} rows are the same, so there are no clusters.")
+        refuse_too_few_rows(samples, k)
         if automatic and "neighbors" not in kernel_options:
             # A neighbourhood larger than a cluster would join the clusters up.
             options = replace(options, neighbors=min(options.neighbors, max(samples.n // k, 2)))

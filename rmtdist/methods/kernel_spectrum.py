@@ -100,7 +100,7 @@ def _noise_law(
         variance=scaling.mean_norm,
     )
     # Only within the bulk: finite noise smears an atom, which would count as a misfit.
-    levels = np.linspace(*law.intervals[-1], 50)[1:]
+    levels = np.linspace(law.intervals[-1, 0], law.edges[1], 50)[1:]
     observed = np.searchsorted(values[::-1], levels) / len(values)
     allowed = (1 - law.atom) * (_LARGEST_MISFIT + 2 / min(samples.n, samples.p))
     if abs(observed - law.cdf(levels)).max() > allowed:

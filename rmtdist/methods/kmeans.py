@@ -66,7 +66,7 @@ def _weighted_sample(
 def _fit_each(
     points: np.ndarray, weights: np.ndarray, starts: list[np.ndarray], *, seeded: bool
 ) -> list[Fit]:
-    """One fit for each start, cheapest first. A start is its centres, or the draws that pick them."""
+    """A fit for each start, cheapest first. A start is centres, or the draws that pick them."""
     work = points.size * len(starts) * len(starts[0])
     threads = min(local_threads(), len(starts)) if work > _WORK_WORTH_THREADS else 1
     tasks = [

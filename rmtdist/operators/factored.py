@@ -30,7 +30,7 @@ class FactoredOperator(Operator):
             Task(partial(_project, padded[rows.start : rows.stop]), (self._groups[index],))
             for index, rows in enumerate(layout.groups)
         ]
-        weights = sum(stream(tasks, title="Multiplying")).astype(self.dtype)
+        weights = np.ascontiguousarray(sum(stream(tasks, title="Multiplying")), self.dtype)
         tasks = [Task(partial(_combine, weights), task.inputs) for task in tasks]
         product = np.concatenate(compute(tasks, title="Multiplying"), dtype=np.float64)
         return product[: self.n, : vectors.shape[1]]

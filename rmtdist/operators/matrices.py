@@ -72,7 +72,8 @@ def as_operator(
     ]
     found = stream(tasks, title="Checking symmetry", wave=budget.crew.threads, local=not lazy)
     largest, worst = zip(*found, strict=True)
-    _refuse_asymmetry(max(largest), *max(worst), stored)
+    gap, place = max(worst)
+    _refuse_asymmetry(max(largest), gap, place, stored)
 
     def source(block: Block) -> tuple[Recipe, tuple[Any, ...]]:
         return partial(_copy_tiles, block, precision), (part(*block.groups),)

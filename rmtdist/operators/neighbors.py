@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, get_index_dtype
 
 from rmtdist.data.samples import Samples
 from rmtdist.errors import InputError
@@ -110,8 +110,7 @@ def _symmetric(indices: np.ndarray) -> csr_array:
     n = len(indices)
     listed = np.column_stack([np.arange(n, dtype=np.int32), indices])
     listed.sort(axis=1)
-    offsets = np.arange(
-        0, listed.size + 1, listed.shape[1], np.int32 if listed.size < 2**30 else int
-    )
+    index_type = get_index_dtype(maxval=2 * listed.size)
+    offsets = np.arange(0, listed.size + 1, listed.shape[1], dtype=index_type)
     halves = csr_array((np.full(listed.size, 0.5, np.float32), listed.ravel(), offsets), (n, n))
     return halves + halves.T

@@ -56,7 +56,7 @@ def checked_form(form: str | None) -> str | None:
 
 
 def working_memory(demand: Demand, budget: Budget) -> tuple[float, float]:
-    """Bytes for the tasks in a process and for the solver. Refuses a budget without room for both."""
+    """Bytes for a process's tasks and for the solver. Refuses a budget without room for both."""
     crew, n = budget.crew, demand.layout.n
     groups = len(demand.layout.groups)
     if groups**2 / 2 > _MOST_BLOCKS:

@@ -1,4 +1,4 @@
-"""How the samples are shifted, scaled and cast for a kernel, so that float32 is used only if safe."""
+"""How the samples are shifted, scaled and cast for a kernel, and whether float32 is safe."""
 
 from dataclasses import dataclass, replace
 

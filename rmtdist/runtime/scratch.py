@@ -23,6 +23,7 @@ import psutil
 from rmtdist.errors import ComputationError, InputError
 
 _ALIGNMENT = 64
+_OPEN: "weakref.WeakValueDictionary[tuple[str, int], ScratchFile]" = weakref.WeakValueDictionary()
 
 
 def scratch_folder() -> Path:
@@ -61,10 +62,6 @@ def writing_scratch() -> Iterator[None]:
 class ScratchFile:
     """An append-only file of arrays, which lasts as long as any array stored in it."""
 
-    _open: "weakref.WeakValueDictionary[tuple[str, int], ScratchFile]" = (
-        weakref.WeakValueDictionary()
-    )
-
     def __init__(self) -> None:
         with writing_scratch():
             self._file = tempfile.TemporaryFile(dir=scratch_folder(), buffering=0)  # noqa: SIM115
@@ -74,9 +71,9 @@ class ScratchFile:
     def for_this_thread(cls, owner: str) -> "ScratchFile":
         """One file a thread and owner: writers never wait, and few descriptors stay open."""
         key = owner, threading.get_ident()
-        file = cls._open.get(key)
+        file = _OPEN.get(key)
         if file is None:
-            file = cls._open[key] = cls()
+            file = _OPEN[key] = cls()
         return file
 
     def append(self, array: np.ndarray) -> "Stored":

@@ -23,7 +23,7 @@ def _controller() -> ThreadpoolController:
 
 
 def _change(limit: Callable[[], object]) -> None:
-    """threadpoolctl obeys only the thread that set a limit, while it lives. So use one that ends."""
+    """threadpoolctl obeys only the thread that set a limit, while it lives: use one that ends."""
     if threading.current_thread() is threading.main_thread():
         limit()
     else:

@@ -62,7 +62,7 @@ class BlockLanczos:
         self.size, self._coupled_from = kept, 0
 
     def _append(self, block: np.ndarray, size: int) -> np.ndarray:
-        """Put an orthonormal block after ``size`` vectors. Returns ``block`` in the longer basis."""
+        """Put an orthonormal block after ``size`` vectors. Returns ``block``'s coordinates."""
         coefficients = np.zeros((size + self.width, self.width))
         factor = np.eye(self.width)
         for attempt in range(_MOST_ROUNDS):

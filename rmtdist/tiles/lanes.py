@@ -13,11 +13,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 LANE_BYTES = 64
+
+# Callers leave out the first argument of each operation below, which a type checker cannot follow.
+intrinsic: Any = extending.intrinsic
 
 Lanes = Any  # exists only inside compiled code
 Width = tuple[int, ...]

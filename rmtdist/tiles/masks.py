@@ -109,7 +109,7 @@ class TileMask:
         return cls(n, seed, side, (strips - 1) / max(len(steps), 1), partners)
 
     def order(self) -> np.ndarray | None:
-        """The rows in the order that the squares are laid over. Sorted classes would fill squares."""
+        """The order of rows that the squares lie over. Sorted classes would fill whole squares."""
         if self.side == 1:
             return None
         return np.random.default_rng(stream_key(self.seed, "order")).permutation(self.n)

@@ -137,7 +137,7 @@ def _both_ways(
     b: Lanes,
     width: Width,
 ) -> tuple[Lanes, Lanes]:
-    """One vector against a run of two rows ``x`` and ``y``, whose own entries are ``u`` and ``v``."""
+    """One vector against a run of rows ``x`` and ``y``, whose own entries are ``u``, ``v``."""
     vector, sums = load(work, at, width), at + 4 * len(width)
     store(work, sums, multiply_add(x, u, multiply_add(y, v, load(work, sums, width))))
     return multiply_add(x, vector, a), multiply_add(y, vector, b)

@@ -1,0 +1,1 @@
+"""rmtdist beside its alternatives. Run ``python -m benchmarks --help``."""

@@ -1,0 +1,58 @@
+"""Run benchmarks, and print a Markdown table for each."""
+
+import argparse
+import json
+import platform
+from importlib import import_module
+
+from benchmarks.harness import compare, measure_here
+
+# Each loads only when it runs, so that no side pays for another's imports.
+MODULES = {
+    "exact": "kernels",
+    "out-of-core": "kernels",
+    "knn": "kernels",
+    "punctured": "kernels",
+    "workers": "kernels",
+    "small": "kernels",
+}
+
+
+def hardware() -> str:
+    import numpy
+    from dask.system import CPU_COUNT
+    from threadpoolctl import threadpool_info
+
+    blas = threadpool_info()[0]
+    return (
+        f"{CPU_COUNT} {platform.machine()} cores, Python {platform.python_version()}, NumPy "
+        f"{numpy.__version__}, {blas['internal_api']} {blas.get('architecture', '')} kernels\n"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(MODULES)}")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", nargs="+", default=[""], help="sides whose names contain these")
+    parser.add_argument("--measure", help=argparse.SUPPRESS)
+    parser.add_argument("--small-only", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    for name in set(arguments.names) - set(MODULES):
+        parser.error(f"there is no benchmark {name!r}")
+    if not arguments.measure:
+        print(hardware())
+    for name in arguments.names or MODULES:
+        benchmark = import_module(f"benchmarks.{MODULES[name]}").BENCHMARKS[name]
+        if arguments.measure:
+            found = measure_here(benchmark, arguments.measure, small_only=arguments.small_only)
+            print(json.dumps(found))
+        else:
+            sides = [
+                side for side in benchmark.sides if any(part in side for part in arguments.only)
+            ]
+            print(compare(name, benchmark, sides, arguments.repeats), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -42,6 +42,7 @@ def write(tmp_path):
         "1 2\n2 3\n1 3\n3 10",
         "  1   2\n2\t3 \n\n1 3\n3 10\n",
         "\ufeffSource,Target\r\n1,2\r\n2,3\r\n,\r\n1,3\r\n3,10\r\n",
+        "1\t2\n2\t3\n" * 200 + "1 3\n3\t10\n",
         "a;b\n1;2\n2;3\n1;3\n3;10\n",
         "1|2\n2|3\n1|3\n3|10\n",
         "1, 2,\n2, 3,\n1, 3,\n3, 10,\n",
@@ -104,7 +105,10 @@ def test_ids_are_kept_as_they_are(write, text, nodes):
 
 def test_columns_names_a_header_that_cannot_be_told_from_an_edge(write):
     path = write("follower,followed\nann,bo\nbo,cy\ncy,di\n")
+    with pytest.raises(InputError, match="header or an edge"):
+        open_graph(path)
     assert edges_of(open_graph(path, columns="follower,followed")) == NAMED
+    assert open_graph(path, columns=(1, 2)).n_edges == 4
     assert open_graph(write("1 2\n2 3\n3 x\n"), columns=(1, 2)).n == 4
 
 
@@ -155,6 +159,7 @@ MTX = "%%MatrixMarket matrix coordinate pattern symmetric\n"
         ("ann\nann bo\nbo cy\ncy di\n", "line 1 has 1 cells"),
         ("# x\n1 2\n\n2 3 4\n3 4\n4 5\n", "line 4 has 3 cells"),
         ("1 2\n# x\n2 x\n3 4\n", "line 3: 'x' is not a whole number"),
+        ("source,target\n1,2,3\n2,3,4\n", "line 1 has 2 cells"),
         ("1 x\n2 3\n3 4\n", "line 1: 'x'"),
         ("a,b\n1,2\n2,3\na,b\n3,4\n", "line 4: 'a'"),
         ("1 2\n2 3.5\n3 4\n", "line 2: '3.5'"),

@@ -55,7 +55,7 @@ def edge_layout(lines: Iterable[str], path: Path, *, columns: Sequence[str | int
     if _is_counts_line(rows):
         return Layout(separator, ".", rows[0] + ["weight"], False, numbers[0] + 1, ANY_COMMENT)
     width = usual_width(rows)
-    start, header = _find_start(rows, width, columns or ())
+    start, header = _find_start(rows, width, columns or (), quoted=records[-1][1][0] == '"')
     skipped = numbers[start] + (header is not None)
     if header is None:
         above = [text for number, text in sorted(remarks.items()) if number < skipped]
@@ -103,17 +103,19 @@ def _separator(lines: list[str]) -> str:
 
 
 def _find_start(
-    rows: Sequence[Row], width: int, wanted: Sequence[str | int]
+    rows: Sequence[Row], width: int, wanted: Sequence[str | int], *, quoted: bool
 ) -> tuple[int, Row | None]:
     """The first row below any title, and the names in it if it is a header."""
     for i, row in enumerate(rows):
         body = [below for below in rows[i + 1 :] if len(below) == width]
         names = [row[0].lstrip("#"), *row[1:]]
         if len(row) == width - 1 and body:
-            # R leaves the row names unnamed; otherwise the rows end with a separator.
-            names = ["", *names] if any(below[-1] for below in body) else [*names, ""]
-        if len(names) == width and _names_ends(names, body, wanted):
-            return i, names
+            if not any(below[-1] for below in body):  # the rows end with a separator
+                names = [*names, ""]
+            elif quoted and len({below[0] for below in body if below[0].isdecimal()}) == len(body):
+                names = ["", *names]  # R's row numbers
+        if _names_ends(names, body, wanted):
+            return (i, names) if len(names) == width else (i, None)
         if len(row) == width and sum(map(bool, row)) > 1:
             if not any(map(is_number, row)) and body and _names_ends(body[0], body[1:], wanted):
                 continue
@@ -168,7 +170,8 @@ def _refuse_matrix(header: Row | None, body: list[Row], path: Path) -> None:
         return
     wide = len(body[0]) >= _FEWEST_COLUMNS_OF_A_MATRIX and all(map(is_number, body[0][1:]))
     symmetric = body == [list(column) for column in zip(*body, strict=True)]
-    if wide or symmetric or (header and header[1:] == [row[0] for row in body]):
+    loopless = symmetric and all(row[i] == "0" for i, row in enumerate(body))
+    if wide or loopless or (header and header[1:] == [row[0] for row in body]):
         raise InputError(
             f"{path} looks like a matrix or a table of numbers, not a list of edges. Save an "
             "adjacency matrix as .npy, .npz or Matrix Market; if these are edges, say which two "

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -28,6 +29,7 @@ Columns = Sequence[str | int] | None
 
 _JUDGED_ROWS = 1000
 _JUDGED_COLUMNS = 12
+_FEWEST_EDGES_TO_JUDGE = 4
 
 
 def read_edge_list(table: EdgeTable, columns: Columns, weight: Weight, space: Workspace) -> Graph:
@@ -38,6 +40,7 @@ def read_edge_list(table: EdgeTable, columns: Columns, weight: Weight, space: Wo
     if columns is None and not (table.has_header and named_ends(table.names)):
         _refuse_measurements(table, head[ends[0]])
     weight_column, unnamed = _weight_column(table, head, ends, weight)
+    first_row = [str(cells.values[0].as_py()) for cells in head[:2]]
     del head
 
     arcs, numbers = Arcs(space), IdNumbers(space)
@@ -67,7 +70,10 @@ def read_edge_list(table: EdgeTable, columns: Columns, weight: Weight, space: Wo
     nodes, rows = sorted_nodes(ids, as_numbers=as_numbers)
     del ids, numbers
     pa.default_memory_pool().release_unused()
-    return Graph(nodes, *arcs.build(len(nodes), directed=None, rows=rows), set_aside=set_aside)
+    graph = Graph(nodes, *arcs.build(len(nodes), directed=None, rows=rows), set_aside=set_aside)
+    if table.all_text and not table.has_header and columns is None and weight_column is None:
+        _refuse_possible_header(table, first_row, graph)
+    return graph
 
 
 def _ends(table: EdgeTable, columns: Columns) -> tuple[int, int]:
@@ -136,4 +142,18 @@ def _refuse_malformed_ids(
             f"{table.place(0, ends, strays[0])}: {strays[0][:60]!r} is not a whole number, as the "
             "other nodes are. Correct or remove the line. If it is a node, give "
             f"columns=({ends[0] + 1}, {ends[1] + 1})."
+        )
+
+
+def _refuse_possible_header(table: EdgeTable, first_row: list[str], graph: Graph) -> None:
+    """Two words that no other line uses, in a graph where a pair on its own is a rarity."""
+    if graph.n_edges < _FEWEST_EDGES_TO_JUDGE or any(map(str.isdigit, "".join(first_row))):
+        return
+    sizes, rows = np.bincount(graph.component), graph.nodes.isin(first_row)
+    alone = (sizes[graph.component[rows]] == 2).all()
+    if alone and (sizes == 2).sum() <= max(1, graph.n_edges // 100):
+        raise InputError(
+            f"{table.source} starts with {listing(first_row)}, which no other edge uses, so that "
+            f"line could be a header or an edge. Give columns={tuple(first_row)} if it is a "
+            "header, or columns=(1, 2) if it is an edge."
         )

@@ -11,14 +11,16 @@ _HOMES = {
     "cluster": "methods.clustering",
     "eigenpairs": "solvers",
     "kernel_matrix": "operators",
+    "open_graph": "data",
     "open_results": "results",
     "open_samples": "data",
     "plot": "figures",
+    "run_workflow": "sweeps",
     "save_results": "results",
     "spectrum": "methods.spectrum",
     "sweep": "sweeps",
 }
-_PACKAGES = ("data", "theory")
+_PACKAGES = ("data", "operators", "theory")
 
 __all__ = ["ComputationError", "ConvergenceError", "InputError", "RmtdistError"]
 __all__ += [*_HOMES, *_PACKAGES]

@@ -34,7 +34,7 @@ from rmtdist.operators.sparse import SparseOperator
 from rmtdist.results import describe
 from rmtdist.runtime.memory import Memory
 from rmtdist.runtime.plan import Plan
-from rmtdist.solvers.sizing import sizes_for, usual_vectors
+from rmtdist.solvers.sizing import solver_sizes, usual_vectors
 
 _GRAPH_SEPARATES_ABOVE = 0.8
 _GAP_TOO_FINE_FOR_FLOAT32 = 1e-5
@@ -180,7 +180,9 @@ class _Job:
         kernel = kernel_operator(
             self.samples, self.options, scaling, self.memory, vectors=vectors, unbiased=True
         )
-        sizes_for(kernel, self.k - 1)  # refuses a basis that cannot fit, before the kernel is built
+        solver_sizes(
+            kernel, self.k - 1
+        )  # refuses a basis that cannot fit, before the kernel is built
         return kernel, scaling
 
     def solve(self) -> _Found:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from rmtdist.errors import InputError
 from rmtdist.runtime.plan import Plan
+from rmtdist.tiles.vectors import add_low_rank, add_scaled_rows
 
 if TYPE_CHECKING:
     from dask.array import Array
@@ -245,10 +246,7 @@ class _LowRank(Operator):
         return product
 
     def add_product(self, vectors: np.ndarray, total: np.ndarray) -> None:
-        columns = self._columns.astype(vectors.dtype, copy=False)
-        total += np.dot(
-            columns, (self._weights[:, None] * (columns.T @ vectors)).astype(columns.dtype)
-        )
+        add_low_rank(self._columns, self._weights, vectors, total)
 
     def __mul__(self, factor: float) -> Operator:
         return _LowRank(self._columns, factor * self._weights)
@@ -268,6 +266,9 @@ class _Diagonal(Operator):
 
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
         return self._values[:, None] * vectors
+
+    def add_product(self, vectors: np.ndarray, total: np.ndarray) -> None:
+        add_scaled_rows(self._values, vectors, total)
 
     def to_dask(self) -> "Array":
         import dask.array as da

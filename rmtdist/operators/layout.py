@@ -2,12 +2,19 @@
 
 import heapq
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement, pairwise
+from typing import Any, TypeVar
 
 import numpy as np
+
+from rmtdist.runtime.scheduler import current_crew
+from rmtdist.runtime.tasks import places_of
+
+Item = TypeVar("Item")
 
 _ROWS_IN_ONE_TILE = 640  # up to here a second thread saves less than it costs to start
 _MOST_ROWS_IN_A_GROUP = 8192  # a task then lasts about a second, so progress and Ctrl-C respond
@@ -87,12 +94,29 @@ class Layout:
         return sorted(blocks, key=lambda block: -block.entries)
 
 
-def share_out(blocks: Sequence[Block], takers: int) -> list[list[Block]]:
-    """Deal blocks, largest first, each to whoever has least so far."""
-    shares: list[list[Block]] = [[] for _ in range(takers)]
+def share_out(costs: Mapping[Item, int], takers: int) -> list[list[Item]]:
+    """Deal items, dearest first, each to whoever has least so far."""
+    shares: list[list[Item]] = [[] for _ in range(takers)]
     loads = [(0, taker) for taker in range(takers)]
-    for block in blocks:
+    for item in sorted(costs, key=lambda item: -costs[item]):
         load, taker = loads[0]
-        shares[taker].append(block)
-        heapq.heapreplace(loads, (load + block.entries, taker))
+        shares[taker].append(item)
+        heapq.heapreplace(loads, (load + costs[item], taker))
     return shares
+
+
+def shares_by_place(
+    panels: Mapping[Item, Any], cost: Callable[[Item], int]
+) -> list[tuple[str | None, list[Item]]]:
+    """One task's worth for each thread, of the persisted panels that its worker holds now."""
+    places = current_crew().places
+    held: dict[str | None, dict[Item, int]] = defaultdict(dict)
+    for item, place in zip(panels, places_of(list(panels.values())), strict=True):
+        held[place][item] = cost(item)
+    # Panels whose worker has gone are multiplied one by one, wherever Dask rebuilds them.
+    return [
+        (place, share)
+        for place, costs in held.items()
+        for share in share_out(costs, places.count(place) or len(costs))
+        if share
+    ]

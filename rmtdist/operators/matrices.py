@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from rmtdist.data.graphs.adjacency import Adjacency
 from rmtdist.errors import InputError
 from rmtdist.operators.algebra import Operator
 from rmtdist.operators.layout import Block, Layout
 from rmtdist.operators.options import checked_dtype
 from rmtdist.operators.panels import PanelOperator, Recipe, Tile, dense_tiles
 from rmtdist.operators.planning import Demand, checked_form, plan_panels
-from rmtdist.operators.sparse import SparseOperator
+from rmtdist.operators.sparse import SparseOperator, SparsePanels
 from rmtdist.runtime.memory import Budget, Memory
 from rmtdist.runtime.tasks import Task, stream
 from rmtdist.tiles.products import DENSE_MULTIPLE
@@ -97,7 +98,9 @@ def _from_sparse(matrix: scipy.sparse.csr_array, dtype: np.dtype) -> Operator:
         worst = difference.data.argmax()
         place = int(difference.row[worst]), int(difference.col[worst])
         _refuse_asymmetry(abs(matrix.data).max(), difference.data[worst], place, matrix.dtype)
-    return SparseOperator(lambda: matrix, matrix.shape[0], dtype, None)
+    return SparseOperator(
+        SparsePanels(partial(Adjacency.of, matrix), matrix.shape[0], matrix.nnz, dtype, None)
+    )
 
 
 def _asymmetry(

@@ -6,13 +6,14 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array, get_index_dtype
 
+from rmtdist.data.graphs.adjacency import Adjacency
 from rmtdist.data.samples import Samples
 from rmtdist.errors import InputError
 from rmtdist.operators.groups import Group, Groups
 from rmtdist.operators.layout import Block
 from rmtdist.operators.options import KernelOptions
 from rmtdist.operators.planning import RESIDENT, Demand, plan_without_panels
-from rmtdist.operators.sparse import SparseOperator
+from rmtdist.operators.sparse import SparseOperator, SparsePanels
 from rmtdist.runtime.memory import Budget
 from rmtdist.runtime.scheduler import local_threads
 from rmtdist.runtime.tasks import Task, stream
@@ -44,12 +45,13 @@ def neighbor_graph(
         on_disk=groups.on_disk,
         vectors=vectors,
     )
+    entries = 3 * n * options.neighbors // 2  # about half of the neighbours are mutual
     by_tree = samples.in_memory and samples.p <= _MOST_FEATURES_FOR_A_TREE
     flops = 2e6 * n + (0 if by_tree else n**2 * (samples.p + 30))
     reason = "the graph is sparse, and distances are dropped once they are searched"
     plan = plan_without_panels(demand, budget, RESIDENT, reason, flops)
 
-    def make() -> csr_array:
+    def make() -> Adjacency:
         if by_tree:
             return _symmetric(_search_tree(samples, preparation, others))
         nearest, norms = _search_tiles(cut(preparation), others, preparation.dtype)
@@ -58,7 +60,7 @@ def neighbor_graph(
             nearest, _ = _search_tiles(cut(precise), others, precise.dtype)
         return _symmetric(nearest.indices)
 
-    return SparseOperator(make, n, preparation.dtype, plan)
+    return SparseOperator(SparsePanels(make, n, entries, preparation.dtype, plan))
 
 
 def _search_tiles(groups: Groups, count: int, dtype: np.dtype) -> tuple[Nearest, np.ndarray]:
@@ -106,11 +108,11 @@ def _search_tree(samples: Samples, preparation: Preparation, count: int) -> np.n
     return found[~own].reshape(samples.n, count).astype(np.int32)
 
 
-def _symmetric(indices: np.ndarray) -> csr_array:
+def _symmetric(indices: np.ndarray) -> Adjacency:
     n = len(indices)
     listed = np.column_stack([np.arange(n, dtype=np.int32), indices])
     listed.sort(axis=1)
     index_type = get_index_dtype(maxval=2 * listed.size)
     offsets = np.arange(0, listed.size + 1, listed.shape[1], dtype=index_type)
     halves = csr_array((np.full(listed.size, 0.5, np.float32), listed.ravel(), offsets), (n, n))
-    return halves + halves.T
+    return Adjacency.of(halves + halves.T)

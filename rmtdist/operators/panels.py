@@ -1,7 +1,6 @@
 """A matrix kept as panels: the tiles of one block, in memory, on disk or built again each pass."""
 
 import uuid
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,11 +9,11 @@ import dask
 import numpy as np
 
 from rmtdist.operators.algebra import Operator
-from rmtdist.operators.layout import Block, Layout, share_out
+from rmtdist.operators.layout import Block, Layout, share_out, shares_by_place
 from rmtdist.operators.planning import ON_DISK, RESIDENT, Storage
 from rmtdist.runtime.scheduler import current_crew
 from rmtdist.runtime.scratch import ScratchFile, ScratchLostError, loaded
-from rmtdist.runtime.tasks import Task, compute, persist, places_of, stream
+from rmtdist.runtime.tasks import Task, compute, persist, stream
 from rmtdist.tiles.building import filled_out
 from rmtdist.tiles.lanes import aligned_empty
 from rmtdist.tiles.products import multiply_tile, packed
@@ -76,7 +75,7 @@ class PanelOperator(Operator):
                 tuple(map(panels.get, share)),
                 place,
             )
-            for place, share in self._shares()
+            for place, share in shares_by_place(panels, lambda block: block.entries)
         ]
         lost: list[Block] = []
         for totals, missing in compute(tasks, title="Multiplying"):
@@ -108,7 +107,8 @@ class PanelOperator(Operator):
     def _panels(self) -> dict[Block, Any]:
         places = current_crew().places
         homes: dict[Block, str | None] = {}
-        for place, share in zip(places, share_out(self._layout.blocks, len(places)), strict=True):
+        costs = {block: block.entries for block in self._layout.blocks}
+        for place, share in zip(places, share_out(costs, len(places)), strict=True):
             whole, so_far = sum(block.entries for block in share), 0
             for block in share:
                 so_far += block.entries
@@ -125,18 +125,6 @@ class PanelOperator(Operator):
             owner = self._name if self._forms[block] == ON_DISK else None
             tasks.append(Task(partial(_build_panel, recipe, owner), inputs, place))
         return dict(zip(homes, persist(tasks, title="Building the matrix"), strict=True))
-
-    def _shares(self) -> Iterator[tuple[str | None, list[Block]]]:
-        """One task for each thread, over the panels that its worker holds now."""
-        places = current_crew().places
-        held = defaultdict(list)
-        for block, place in zip(self._panels, places_of(list(self._panels.values())), strict=True):
-            held[place].append(block)
-        for place, blocks in held.items():
-            # Panels whose worker has gone are multiplied one by one, wherever Dask rebuilds them.
-            for share in share_out(blocks, places.count(place) or len(blocks)):
-                if share:
-                    yield place, share
 
 
 class _Panel:

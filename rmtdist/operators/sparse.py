@@ -1,8 +1,8 @@
-"""A sparse symmetric matrix, held in this process and multiplied in strips of rows."""
+"""A sparse symmetric matrix, kept and multiplied in strips of rows."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property, partial
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -10,76 +10,170 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
+from rmtdist.data.graphs.adjacency import STRIP_ENTRIES, Adjacency, Strip
 from rmtdist.operators.algebra import Operator, one_per_row
+from rmtdist.operators.layout import shares_by_place
+from rmtdist.operators.planning import RESIDENT
 from rmtdist.runtime.plan import Plan
-from rmtdist.runtime.scheduler import local_threads
-from rmtdist.runtime.tasks import Task, compute
+from rmtdist.runtime.scheduler import current_crew, local_threads
+from rmtdist.runtime.tasks import Task, compute, persist
 from rmtdist.tiles.products import multiply_rows, packed
+from rmtdist.tiles.vectors import scaled_rows
 
 if TYPE_CHECKING:
     from dask.array import Array
 
 _ENTRIES_WORTH_A_THREAD = 400_000
+_ENTRIES_WORTH_A_CLUSTER = 2_000_000  # a smaller product is done before a worker would hear of it
 _ENTRIES_PER_ROW_STILL_SPARSE = 200
 _DASK_CHUNK = 2048
 
 
-class SparseOperator(Operator):
+class SparsePanels:
+    """The strips of a matrix where the plan keeps them. Scaled operators share one set."""
+
     def __init__(
-        self, make: Callable[[], csr_array], n: int, dtype: Any, plan: Plan | None
+        self, make: Callable[[], Adjacency], n: int, entries: int, dtype: Any, plan: Plan | None
     ) -> None:
-        super().__init__(n, dtype, plan)
-        self._make = make
+        self._make, self.n, self.entries, self.dtype, self.plan = (
+            make,
+            n,
+            entries,
+            np.dtype(dtype),
+            plan,
+        )
 
-    def to_scipy(self) -> csr_array:
-        """The matrix itself, not a copy."""
-        return self._matrix
+    @cached_property
+    def adjacency(self) -> Adjacency:
+        return self._make()
 
-    def persist(self) -> Operator:
-        self.to_scipy()
-        return self
+    @cached_property
+    def _remote(self) -> bool:
+        return self.entries >= _ENTRIES_WORTH_A_CLUSTER and current_crew().remote
+
+    @cached_property
+    def _rows(self) -> list[range]:
+        threads = current_crew().threads if self._remote else local_threads()
+        threads = max(min(threads, self.entries // _ENTRIES_WORTH_A_THREAD), 1)
+        return self.adjacency.equal_strips(
+            threads * math.ceil((self.entries + 1) / threads / STRIP_ENTRIES)
+        )
+
+    @cached_property
+    def strips(self) -> list[Any]:
+        """Each a `Strip`, a future of one, or a function that reads one."""
+        readers = [self.adjacency.reader(rows) for rows in self._rows]
+        resident = self.plan is None or self.plan.form == RESIDENT
+        keep = partial(_opened, self.dtype) if resident else _itself
+        if not self._remote:
+            return [keep(reader) for reader in readers]
+        places = current_crew().places
+        tasks = [
+            Task(partial(keep, read), (), places[i % len(places)]) for i, read in enumerate(readers)
+        ]
+        return persist(tasks, title="Building the matrix")
+
+    def multiply(self, factors: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """``diag(factors) A vectors`` for packed vectors."""
+        parts = [slice(rows.start, rows.stop) for rows in self._rows]
+        product = np.empty_like(vectors)
+        if not self._remote:
+            tasks = [
+                Task(partial(_multiply, strip, factors[part], vectors, product[part]))
+                for strip, part in zip(self.strips, parts, strict=True)
+            ]
+            compute(tasks, local=True)
+            return product
+        # Every strip needs all of the vectors, so send them once a thread, not once a strip.
+        shares = shares_by_place(dict(enumerate(self.strips)), lambda _: 1)
+        tasks = [
+            Task(
+                partial(_multiply_each, [factors[parts[i]] for i in share], vectors),
+                tuple(self.strips[i] for i in share),
+                place,
+            )
+            for place, share in shares
+        ]
+        for (_, share), found in zip(shares, compute(tasks, title="Multiplying"), strict=True):
+            for i, rows in zip(share, found, strict=True):
+                product[parts[i]] = rows
+        return product
+
+
+def _itself(reader: Callable[[], Strip]) -> Callable[[], Strip]:
+    return reader
+
+
+def _opened(dtype: np.dtype, strip: Strip | Callable[[], Strip]) -> Strip:
+    offsets, columns, weights = strip() if callable(strip) else strip
+    return Strip(offsets, columns, None if weights is None else weights.astype(dtype, copy=False))
+
+
+def _multiply(strip: Any, factors: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> np.ndarray:
+    multiply_rows(*_opened(vectors.dtype, strip), factors, vectors, out)
+    return out
+
+
+def _multiply_each(
+    factors: list[np.ndarray], vectors: np.ndarray, *strips: Any
+) -> list[np.ndarray]:
+    return [
+        _multiply(strip, own, vectors, np.empty((len(own), vectors.shape[1]), vectors.dtype))
+        for strip, own in zip(strips, factors, strict=True)
+    ]
+
+
+class SparseOperator(Operator):
+    """``diag(scale) A diag(scale)``. The entries are never rescaled, so that A can stay 0/1."""
+
+    def __init__(self, panels: SparsePanels, scale: np.ndarray | None = None) -> None:
+        super().__init__(panels.n, panels.dtype, panels.plan)
+        self._panels, self._scaled = panels, scale is not None
+        self._scale = np.ones(self.n, self.dtype) if scale is None else scale.astype(self.dtype)
 
     @property
     def sparse(self) -> bool:
-        return self._matrix.nnz <= _ENTRIES_PER_ROW_STILL_SPARSE * self.n
+        return self._panels.entries <= _ENTRIES_PER_ROW_STILL_SPARSE * self.n
+
+    def persist(self) -> Operator:
+        self._panels.strips  # noqa: B018
+        return self
 
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
-        matrix, padded = self._matrix, packed(vectors, self.dtype, self.n)
-        product = np.empty_like(padded)
-        tasks = []
-        for start, stop in pairwise(self._strips):
-            rows = matrix.data, matrix.indptr[start : stop + 1], matrix.indices
-            tasks.append(Task(partial(multiply_rows, *rows, padded, product[start:stop])))
-        compute(tasks, local=True)
+        padded = packed(vectors, self.dtype, self.n)
+        padded = scaled_rows(self._scale, padded) if self._scaled else padded
+        product = self._panels.multiply(self._scale, padded)
         return product[:, : vectors.shape[1]].astype(vectors.dtype, copy=False)
 
     def scaled(self, weights: ArrayLike) -> "SparseOperator":
-        # Scaling the entries once is cheaper than scaling the vectors at each of many products.
-        matrix, factors = self._matrix, one_per_row(weights, self.n, "weights")
-        values = matrix.data * np.repeat(factors, np.diff(matrix.indptr)) * factors[matrix.indices]
-        result = csr_array((values.astype(self.dtype), matrix.indices, matrix.indptr), self.shape)
-        return SparseOperator(lambda: result, self.n, self.dtype, self.plan)
+        return SparseOperator(self._panels, self._scale * one_per_row(weights, self.n, "weights"))
 
     def astype(self, dtype: Any) -> "SparseOperator":
-        return SparseOperator(self.to_scipy, self.n, dtype, self.plan)
+        old = self._panels
+        panels = SparsePanels(lambda: old.adjacency, old.n, old.entries, dtype, old.plan)
+        return SparseOperator(panels, self._scale if self._scaled else None)
+
+    def to_scipy(self) -> csr_array:
+        matrix = self._panels.adjacency.to_scipy(self.dtype)
+        return csr_array(matrix * self._scale * self._scale[:, None]) if self._scaled else matrix
 
     def to_dask(self) -> "Array":
         import dask.array as da
 
-        def chunk(rows: slice, columns: slice) -> "Array":
-            part = self._matrix[rows, columns]
-            return da.from_delayed(dask.delayed(part.toarray)(), part.shape, self.dtype)
+        def row_of_chunks(rows: range) -> list["Array"]:
+            strip = dask.delayed(self._panels.adjacency.reader(rows), name="strip")()
+            lazy = [
+                dask.delayed(partial(_dense, self.n, part, self.dtype))(strip) for part in parts
+            ]
+            shapes = [(len(rows), len(part)) for part in parts]
+            return [da.from_delayed(*each, self.dtype) for each in zip(lazy, shapes, strict=True)]
 
-        parts = [slice(start, start + _DASK_CHUNK) for start in range(0, self.n, _DASK_CHUNK)]
-        return da.block([[chunk(rows, columns) for columns in parts] for rows in parts])
+        everything = range(self.n)
+        parts = [everything[start : start + _DASK_CHUNK] for start in everything[::_DASK_CHUNK]]
+        return (
+            da.block([row_of_chunks(rows) for rows in parts]) * self._scale * self._scale[:, None]
+        )
 
-    @cached_property
-    def _matrix(self) -> csr_array:
-        return self._make().astype(self.dtype, copy=False)
 
-    @cached_property
-    def _strips(self) -> list[int]:
-        entries = self._matrix.nnz
-        count = max(min(local_threads(), entries // _ENTRIES_WORTH_A_THREAD), 1)
-        cuts = np.searchsorted(self._matrix.indptr, entries * np.arange(1, count) / count)
-        return [0, *cuts.tolist(), self.n]
+def _dense(n: int, columns: range, dtype: np.dtype, strip: Strip) -> np.ndarray:
+    return strip.to_scipy(n, dtype)[:, columns.start : columns.stop].toarray()

@@ -1,6 +1,6 @@
 """Solvers that see a matrix only through its products with blocks of vectors."""
 
 from rmtdist.solvers.eigen import eigenpairs
-from rmtdist.solvers.search import Eigenpairs
+from rmtdist.solvers.problem import Eigenpairs
 
 __all__ = ["Eigenpairs", "eigenpairs"]

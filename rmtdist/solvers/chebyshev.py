@@ -1,56 +1,114 @@
-"""A polynomial filter, which trades orthogonalisations for products when products are cheap."""
+"""Eigenpairs of a sparse operator, by subspace iteration with Chebyshev polynomials.
+
+Where a product costs little more than a sweep over the vectors, Lanczos spends its time and memory
+on its basis. This keeps one block, a little wider than k, and orthogonalises it only between runs
+of products.
+"""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
-from rmtdist.solvers.krylov import Product
-from rmtdist.tiles.compiled import compiled
+from rmtdist.solvers.problem import Eigenpairs, Problem
+from rmtdist.solvers.tall import grams, residual_norms, rotate
+from rmtdist.tiles.vectors import recur
 
-# The top eigenvalue is raised to about cosh(4) = 27 times the damped ones. More would drown the
-# lower wanted ones in float32 rounding.
-_AMPLIFICATION = 4.0
-_HIGHEST_DEGREE = 201
-
-
-@dataclass(frozen=True)
-class Filter:
-    """The Chebyshev polynomial that stays within ±1 on [low, cut], and rises steeply above.
-
-    Its degree is odd, so an eigenvalue below ``low`` becomes negative and does no harm.
-    """
-
-    low: float
-    cut: float
-    degree: int
-
-    @classmethod
-    def below(cls, low: float, cut: float, top: float) -> "Filter":
-        """Damp up to ``cut``, which must be a lower bound on the wanted eigenvalues."""
-        margin = (top - low) * (_AMPLIFICATION / _HIGHEST_DEGREE) ** 2 / 40
-        cut -= margin
-        if cut <= low:
-            return cls(low, top, 1)
-        growth = math.acosh(1 + 2 * (top - cut) / (cut - low))
-        return cls(low, cut, min(int(_AMPLIFICATION / growth) | 1, _HIGHEST_DEGREE))
-
-    def apply(self, product: Product, vectors: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        middle, radius = (self.cut + self.low) / 2, (self.cut - self.low) / 2
-        previous = current = np.ascontiguousarray(vectors, dtype)
-        for step in range(self.degree):
-            image = np.ascontiguousarray(product(current), dtype)
-            slope, memory = (2 / radius, 1.0) if step else (1 / radius, 0.0)
-            factors = np.array([slope, middle, memory], dtype)
-            _recur(image.reshape(-1), current.reshape(-1), previous.reshape(-1), factors)
-            previous, current = current, image
-        return current
+_FIRST_DEGREE = 6
+_HIGHEST_DEGREE = 2000
+_SHORT_RUN, _MOST_SHORT_RUNS = 20, 20  # outliers far above the k-th value keep every run short
+_LOG_LARGEST_GROWTH = 40.0  # float32 ends at e^88, and Gram matrices are summed in float64
+_LOG_LARGEST_IMBALANCE = 7.0  # by which the top may outgrow the k-th, before rounding hurts that
 
 
-@compiled
-def _recur(
-    image: np.ndarray, current: np.ndarray, previous: np.ndarray, factors: np.ndarray
-) -> None:
-    slope, middle, memory = factors[0], factors[1], factors[2]
-    for i in range(len(image)):
-        image[i] = slope * (image[i] - middle * current[i]) - memory * previous[i]
+def by_chebyshev(
+    problem: Problem, width: int, start: np.ndarray | None, bulk: tuple[float, float] | None
+) -> Eigenpairs:
+    """The best pairs reached. ``bulk`` is a guess at the interval of the unwanted eigenvalues."""
+    k, dtype, history = problem.k, problem.operator.dtype, []
+    block = problem.start_block(start, width, dtype)
+    low, guess = bulk or (np.inf, -np.inf)
+    short_runs = 0
+    while True:
+        images, values, rotation = _rayleigh_ritz(problem, block)
+        errors = residual_norms(block, images, rotation, values)
+        residuals = errors / (problem.norm or 1)
+        history.append(residuals[:k].max())
+        problem.report(history[-1])
+        stuck = problem.spent or problem.stalled(history) or short_runs > _MOST_SHORT_RUNS
+        if stuck or history[-1] <= problem.tol:
+            vectors = rotate(block, rotation[:, :k], np.empty((k, len(block))).T)
+            return problem.answer(values, vectors.T, residuals)
+        if len(history) == 1 and not bulk:
+            low = (values - 2 * errors).min()  # random vectors see the bulk's middle and spread
+        elif values[-1] < (low + values[k - 1]) / 2 and (len(history) > 1 or values[-1] < low):
+            # The polynomial has raised something below the interval, so that began too high.
+            low = min(low, values[-1] - 1.1 * errors[-1])
+        low = min(low, values[k - 1] - errors[:k].max())
+        cut = _cut(values, errors, k, low)
+        if len(history) == 1 or values[k - 1] > guess:
+            # Off the guess by an odd amount, lest a wanted value in it fall on a root.
+            cut = max(cut, guess - 0.00317 * (guess - low)) if bulk else cut
+        degree = _degree(problem, values, errors, low, cut)
+        short_runs += degree < _SHORT_RUN
+        # The polynomial that stays within ±1 on [low, cut], by its three-term recurrence.
+        middle, radius = (cut + low) / 2, (cut - low) / 2
+        previous, block = rotate(block, rotation, block), rotate(images, rotation, images)
+        recur(block, previous, previous, 1 / radius, middle, 0)
+        for _ in range(degree - 1):
+            images = np.ascontiguousarray(problem.product(block), dtype)
+            recur(images, block, previous, 2 / radius, middle, 1)
+            previous, block = block, images
+        del previous
+
+
+def _rayleigh_ritz(
+    problem: Problem, block: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Condition the block in place. Returns its product, Ritz values and their coordinates."""
+    for _ in range(4):
+        whitening, conditioning = _whitening(grams(block)[0])
+        if conditioning > 1e-2:
+            break
+        rotate(block, whitening, block)
+        if conditioning > np.finfo(block.dtype).eps:
+            break
+        # The block has all but collapsed. Noise of rounding size restores its rank.
+        noise = problem.start_block(None, block.shape[1], block.dtype)
+        block += np.finfo(block.dtype).eps / len(block) ** 0.5 * noise
+    images = np.ascontiguousarray(problem.product(block), block.dtype)
+    gram, projected = grams(block, images)
+    whitening, _ = _whitening(gram)
+    values, rotation = np.linalg.eigh(whitening.T @ (projected + projected.T) @ whitening / 2)
+    best = problem.best_first(values)
+    return images, values[best], whitening @ rotation[:, best]
+
+
+def _whitening(gram: np.ndarray) -> tuple[np.ndarray, float]:
+    """W with Wᵀ gram W = I, and the smallest eigenvalue of the Gram matrix of unit columns."""
+    lengths = np.sqrt(gram.diagonal()) + 1e-300
+    squares, axes = np.linalg.eigh(gram / lengths / lengths[:, None])
+    return axes / np.sqrt(squares.clip(1e-15)) / lengths[:, None], squares[0]
+
+
+def _cut(values: np.ndarray, errors: np.ndarray, k: int, low: float) -> float:
+    """The top of the interval to damp. The last Ritz value is a lower bound on the k-th true one."""
+    cut, spread = values[-1], values[k - 1] - low
+    if values[k - 1] - cut < 0.01 * errors[k - 1] < 0.001 * spread:
+        # More copies of the k-th eigenvalue than the block holds: leave room to amplify them.
+        cut -= max(errors[k - 1], 1e-4 * spread)
+    return max(cut, low + 0.05 * spread)
+
+
+def _degree(
+    problem: Problem, values: np.ndarray, errors: np.ndarray, low: float, cut: float
+) -> int:
+    def rate(value: float) -> float:
+        return math.acosh(1 + 2 * max(value - cut, 0) / (cut - low)) + 1e-9
+
+    k = problem.k
+    top, last = rate(values[0] + errors[0]), rate(values[k - 1])
+    needed = math.log(2 * errors[:k].max() / (problem.tol * problem.norm)) / last + 1
+    safe = min(_LOG_LARGEST_GROWTH / top, _LOG_LARGEST_IMBALANCE / (top - last + 1e-9))
+    # Early intervals are poor, so no run is much longer than all those before it.
+    longest = min(_FIRST_DEGREE + problem.passes, _HIGHEST_DEGREE, problem.limit - problem.passes)
+    return max(int(min(needed, safe, longest)), 2)

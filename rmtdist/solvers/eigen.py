@@ -1,4 +1,4 @@
-"""A few eigenpairs of a symmetric operator, by restarted block Lanczos."""
+"""A few eigenpairs of a symmetric operator."""
 
 from typing import Any
 
@@ -9,13 +9,14 @@ from rmtdist.errors import InputError
 from rmtdist.operators import as_operator
 from rmtdist.runtime.progress import stage
 from rmtdist.runtime.threads import single_threaded_blas
-from rmtdist.solvers.search import Eigenpairs, Search
-from rmtdist.solvers.sizing import sizes_for
+from rmtdist.solvers.chebyshev import by_chebyshev
+from rmtdist.solvers.lanczos import by_lanczos
+from rmtdist.solvers.problem import Eigenpairs, Problem
+from rmtdist.solvers.sizing import lanczos_sizes, solver_sizes
 
 TOLERANCES = {"float32": 1e-5, "float64": 1e-10}
 
 _MOST_PASSES = {False: 2_000, True: 200_000}  # by whether the operator is sparse
-_SAME_WITHIN_TOLERANCES = 30
 
 
 def eigenpairs(
@@ -27,6 +28,7 @@ def eigenpairs(
     max_passes: int | None = None,
     seed: int = 0,
     start: np.ndarray | None = None,
+    bulk: tuple[float, float] | None = None,
 ) -> Eigenpairs:
     """The ``k`` eigenpairs at one end of the spectrum, repeated eigenvalues included.
 
@@ -44,6 +46,8 @@ def eigenpairs(
         the pairs reached. Defaults to 2,000, or 200,000 for a sparse operator.
     start
         Columns near the wanted eigenvectors, such as those of a similar matrix.
+    bulk
+        Where the unwanted eigenvalues are expected, which speeds up a sparse operator.
     """
     operator = as_operator(matrix)
     k = whole_number("k", k)
@@ -56,23 +60,20 @@ def eigenpairs(
     if start is not None and (np.ndim(start) != 2 or len(start) != operator.n):
         raise InputError(f"start must have {operator.n} rows of vectors; got {np.shape(start)}.")
     rng = np.random.default_rng(whole_number("seed", seed, least=0))
-    sizes = sizes_for(operator, k)
+    # Planned before anything is built, so that a basis that cannot fit is refused at once.
+    sizes = solver_sizes(operator, k, which)
     operator.persist()
     limit = max_passes or _MOST_PASSES[operator.sparse]
     with single_threaded_blas(), stage("Finding eigenvectors") as advance:
-        search = Search(operator, k, which, tol, limit, rng, advance)
-        while sizes is not None:
-            pairs = search.by_lanczos(sizes, start)
-            if not _may_hide_copies(pairs.values, sizes.width, tol * search.norm):
-                return pairs
-            sizes, start = sizes_for(operator, k, least_width=2 * sizes.width), None
-        return search.directly()
-
-
-def _may_hide_copies(values: np.ndarray, width: int, error: float) -> bool:
-    """A block of w vectors finds at most w copies of an eigenvalue. Did a run reach that many?"""
-    ordered = np.sort(values)
-    copies = np.searchsorted(ordered, values + _SAME_WITHIN_TOLERANCES * error, "right")
-    copies -= np.searchsorted(ordered, values)
-    # Further copies of the last value would only tie with it.
-    return bool(np.any((copies >= width) & (abs(values - values[-1]) > error)))
+        problem = Problem(operator, k, which, tol, limit, rng, advance)
+        if isinstance(sizes, int):
+            if bulk and which == "smallest":
+                bulk = -bulk[1], -bulk[0]
+            pairs = by_chebyshev(problem, sizes, start, bulk)
+            if not (problem.solved_by(pairs) or problem.spent):
+                pairs = by_lanczos(problem, lanczos_sizes(operator, k), pairs.vectors)
+        else:
+            pairs = by_lanczos(problem, sizes, start)
+    if not problem.solved_by(pairs):
+        raise problem.failure(pairs)
+    return pairs

@@ -13,7 +13,9 @@ _WIDTHS = {FACTORED: 16, ON_DISK: 16, RECOMPUTED: 32}
 _RESIDENT_WIDTH = 8
 _BLOCKS_IN_FLIGHT = 10  # copies of a block that a product and its orthogonalisation hold
 _BLOCKS_BETWEEN_RESTARTS = 8
-_SIDE_WORTH_LANCZOS = 64
+_SIDE_WORTH_ITERATING = 64
+_GUARD_VECTORS = 3
+_BLOCKS_OF_A_POLYNOMIAL = 4
 
 
 @dataclass(frozen=True)
@@ -34,15 +36,34 @@ def usual_vectors(k: int) -> int:
     return 8 * k + 20 * _RESIDENT_WIDTH
 
 
-def sizes_for(operator: Operator, k: int, *, least_width: int = VECTOR_MULTIPLE) -> Sizes | None:
+def solver_sizes(operator: Operator, k: int, which: str = "largest") -> Sizes | int | None:
+    """The width of a Chebyshev block if products are cheap, else the sizes for Lanczos."""
+    width = k + max(_GUARD_VECTORS, k // 4)
+    width += -width % (VECTOR_MULTIPLE if width <= 4 else 8)
+    if (
+        not operator.sparse
+        or which == "magnitude"
+        or operator.n < max(4 * width, _SIDE_WORTH_ITERATING)
+    ):
+        return lanczos_sizes(operator, k)
+    block = width * operator.dtype.itemsize
+    need = operator.n * max(_BLOCKS_OF_A_POLYNOMIAL * block, 2 * block + 8 * k)
+    if need > _workspace(operator):
+        raise _too_large(operator, k, need)
+    return width
+
+
+def lanczos_sizes(
+    operator: Operator, k: int, *, least_width: int = VECTOR_MULTIPLE
+) -> Sizes | None:
     """None if the matrix is better diagonalised whole."""
     n, plan = operator.n, operator.plan
-    room = (plan.workspace if plan else Budget.of().spare) // (8 * n)
+    room = _workspace(operator) // (8 * n)
     width = _WIDTHS.get(plan.form if plan else "", _RESIDENT_WIDTH if k > 2 else VECTOR_MULTIPLE)
     width = max(width, least_width, VECTOR_MULTIPLE * (k // 16))
     while True:
         kept = k + max(width, k // 4)
-        if n < max(kept + 4 * width, _SIDE_WORTH_LANCZOS) and room >= 6 * n:
+        if n < max(kept + 4 * width, _SIDE_WORTH_ITERATING) and room >= 6 * n:
             return None
         # The results and the products that check them are alive beside the basis.
         beside = width + max(_BLOCKS_IN_FLIGHT * width, 6 * k)
@@ -50,9 +71,17 @@ def sizes_for(operator: Operator, k: int, *, least_width: int = VECTOR_MULTIPLE)
         if capacity >= kept + 2 * width:
             return Sizes(width, kept, capacity, n)
         if width <= least_width:
-            raise InputError(
-                f"{k} eigenpairs of a {n:,} × {n:,} matrix need "
-                f"{format_size(8 * n * (kept + 2 * width + beside))} for the solver, and the "
-                f"memory budget leaves {format_size(8 * n * max(room, 0))}. Raise it, or lower k."
-            )
+            raise _too_large(operator, k, 8 * n * (kept + 2 * width + beside))
         width -= VECTOR_MULTIPLE
+
+
+def _workspace(operator: Operator) -> int:
+    return operator.plan.workspace if operator.plan else Budget.of().spare
+
+
+def _too_large(operator: Operator, k: int, need: int) -> InputError:
+    return InputError(
+        f"{k} eigenpairs of a {operator.n:,} × {operator.n:,} matrix need {format_size(need)} for "
+        f"the solver, and the memory budget leaves {format_size(max(_workspace(operator), 0))}. "
+        "Raise it, or lower k."
+    )

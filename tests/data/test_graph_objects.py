@@ -6,13 +6,13 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from dask.delayed import Delayed
+from dask import delayed
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from rmtdist.data import Strip, open_graph
+from rmtdist.data import open_graph
 from rmtdist.data.graphs.workspace import Workspace
 from rmtdist.errors import InputError
 from rmtdist.runtime.tasks import Task, compute
@@ -128,7 +128,7 @@ def test_strips_reach_tasks(scheduler, in_scratch, monkeypatch):
         squeeze(monkeypatch)
     dense = symmetric()
     graph = open_graph(np.triu(dense))
-    assert isinstance(graph.strip(0), Delayed if in_scratch else Strip)
+    assert graph.adjacency.in_memory != in_scratch
 
     def densify(strip):
         assert strip.offsets.dtype == strip.columns.dtype == np.int32
@@ -136,7 +136,9 @@ def test_strips_reach_tasks(scheduler, in_scratch, monkeypatch):
         shape = len(strip.offsets) - 1, 40
         return sparse.csr_array((strip.weights, strip.columns, strip.offsets), shape).toarray()
 
-    parts = compute([Task(densify, (graph.strip(i),)) for i in range(len(graph.strips))])
+    parts = compute(
+        [Task(densify, (delayed(graph.adjacency.reader(rows))(),)) for rows in graph.strips]
+    )
     np.testing.assert_array_equal(np.vstack(parts), dense)
     assert [len(part) for part in parts] == [len(rows) for rows in graph.strips]
     assert not in_scratch or max(map(np.count_nonzero, parts)) <= 30

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rmtdist as rd
@@ -63,19 +63,21 @@ def test_more_copies_than_the_block_is_wide(copies, spread):
     assert_true_pairs(matrix, rd.eigenpairs(matrix, copies + 2), values[: copies + 2], 1e-10, 5)
 
 
+@settings(max_examples=120)
 @given(
+    sparse=st.booleans(),
     n=st.integers(1, 220),
     share=st.floats(0, 1),
     which=st.sampled_from(["largest", "smallest", "magnitude"]),
     levels=st.sampled_from([3, 10**6]),
     unit=st.sampled_from([1e-20, 1, 1e20]),
 )
-def test_any_size_end_and_unit(n, share, which, levels, unit):
+def test_any_size_end_and_unit(sparse, n, share, which, levels, unit):
     k = 1 + int(share**3 * (n - 1))
     values = (np.random.default_rng(n).integers(0, levels, n) / levels - 0.6) * unit
     order = {"largest": -values, "smallest": values, "magnitude": -abs(values)}[which].argsort()
     matrix = with_spectrum(values)
-    pairs = rd.eigenpairs(matrix, k, which=which)
+    pairs = rd.eigenpairs(scipy.sparse.csr_array(matrix) if sparse else matrix, k, which=which)
     assert_true_pairs(matrix, pairs, values[order[:k]], 1e-10, abs(values).max())
 
 
@@ -85,6 +87,32 @@ def test_a_long_sparse_cycle_with_tiny_gaps(dtype, tol):
     matrix = cycle_laplacian(n).astype(dtype)
     values = 1 - np.cos(2 * np.pi * np.array([0, 1, 1, 2, 2]) / n)
     assert_true_pairs(matrix, rd.eigenpairs(matrix, 5, which="smallest"), values, tol, 2)
+
+
+@pytest.mark.parametrize(("dtype", "tol"), [("float32", 1e-5), ("float64", 1e-10)])
+@pytest.mark.parametrize("k", [1, 5, 12])
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.zeros(5000),
+        np.ones(5000),
+        np.append(np.linspace(0, 0.9, 4900), np.ones(100)),
+        np.append(np.linspace(-1, 1, 4990), -np.geomspace(1.1, 1e3, 10)),
+        np.append(np.linspace(-1, 1, 4990), np.geomspace(1.1, 1e3, 10)),
+        np.append(np.zeros(4997), [5, 1, -7]),
+        -np.geomspace(1e-3, 1, 5000),
+    ],
+)
+def test_hard_sparse_spectra(values, k, dtype, tol):
+    matrix = scipy.sparse.diags_array(values.astype(dtype))
+    expected = np.sort(matrix.diagonal())[::-1][:k]
+    assert_true_pairs(matrix, rd.eigenpairs(matrix, k), expected, tol, abs(values).max())
+
+
+@pytest.mark.parametrize("bulk", [(-1, 1), (-0.2, 0.1), (-1, 3), (-50, 1.6)])
+def test_a_wrong_guess_at_the_bulk_changes_no_answer(bulk):
+    matrix = scipy.sparse.diags_array(np.append(np.linspace(-1, 1, 5000), [2, 1.5, -4]))
+    assert_true_pairs(matrix, rd.eigenpairs(matrix, 3, bulk=bulk), [2, 1.5, 1], 1e-10, 4)
 
 
 def test_a_tolerance_below_rounding_is_reported_as_such():

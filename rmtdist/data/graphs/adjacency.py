@@ -1,12 +1,18 @@
 """The three arrays of a CSR matrix, in memory or in scratch space, cut into strips of rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from rmtdist.data.stored import StoredRows
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 STRIP_ENTRIES = 4_000_000
 
@@ -21,7 +27,14 @@ class Strip(NamedTuple):
     columns: np.ndarray
     """int32, rising within each row."""
     weights: np.ndarray | None
-    """float32 and positive, or None if every entry is 1."""
+    """A graph's are float32 and positive. None if every entry is 1."""
+
+    def to_scipy(self, n: int, dtype: DTypeLike) -> "csr_array":
+        from scipy.sparse import csr_array
+
+        offsets, columns, weights = self
+        values = np.ones(len(columns), dtype) if weights is None else weights.astype(dtype)
+        return csr_array((values, columns, offsets), shape=(len(offsets) - 1, n))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +56,27 @@ class Adjacency:
             _part(self.columns, start, stop),
             None if self.weights is None else _part(self.weights, start, stop),
         )
+
+    def reader(self, rows: range) -> Callable[[], Strip]:
+        """Reads these rows in any process, carrying no more than them."""
+        return partial(Strip, *self.read(rows)) if self.in_memory else partial(self.read, rows)
+
+    def equal_strips(self, count: int) -> list[range]:
+        """About ``count`` ranges of rows with as many entries each."""
+        offsets = _part(self.offsets, 0, self.offsets.shape[0])
+        shares = (int(offsets[-1]) * np.arange(1, count) // count).astype(offsets.dtype)
+        cuts = {0, *np.searchsorted(offsets, shares).tolist(), len(offsets) - 1}
+        return [range(*ends) for ends in pairwise(sorted(cuts))]
+
+    def to_scipy(self, dtype: DTypeLike) -> "csr_array":
+        from scipy.sparse import vstack
+
+        n = self.strips[-1].stop
+        return vstack([self.read(rows).to_scipy(n, dtype) for rows in self.strips], format="csr")
+
+    @classmethod
+    def of(cls, matrix: "csr_array") -> "Adjacency":
+        return cls(matrix.indptr, matrix.indices, matrix.data, cut_strips(matrix.indptr))
 
 
 def cut_strips(offsets: np.ndarray) -> list[range]:

@@ -1,17 +1,14 @@
 """The graph that every reader and model returns."""
 
-import uuid
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 
-import dask
 import numpy as np
 import pandas as pd
-from dask.delayed import Delayed
 from numpy.typing import DTypeLike
 
-from rmtdist.data.graphs.adjacency import Adjacency, Strip
+from rmtdist.data.graphs.adjacency import Adjacency
 from rmtdist.tiles.edges import join_components, number_components
 
 if TYPE_CHECKING:
@@ -63,13 +60,6 @@ class Graph:
         """The rows of each strip of the symmetric adjacency."""
         return self.adjacency.strips
 
-    def strip(self, index: int) -> Strip | Delayed:
-        """A task input that arrives as a `Strip`. Keep the graph while such tasks run."""
-        read = partial(self.adjacency.read, self.strips[index])
-        if self.adjacency.in_memory:
-            return read()
-        return dask.delayed(read, name="strip")(dask_key_name=f"strip-{uuid.uuid4().hex}")
-
     @cached_property
     def degrees(self) -> np.ndarray:
         """The total weight of each node's edges, in float64."""
@@ -101,14 +91,7 @@ class Graph:
 
     def to_scipy(self, *, dtype: DTypeLike = np.float64) -> "csr_array":
         """A copy of the whole adjacency, in memory."""
-        from scipy.sparse import csr_array, vstack
-
-        parts = []
-        for rows in self.strips:
-            offsets, columns, weights = self.adjacency.read(rows)
-            values = np.ones(len(columns), dtype) if weights is None else weights.astype(dtype)
-            parts.append(csr_array((values, columns, offsets), shape=(len(rows), self.n)))
-        return vstack(parts, format="csr")
+        return self.adjacency.to_scipy(dtype)
 
     def __repr__(self) -> str:
         edges = f"{self.n_edges:,} {'weighted ' * self.weighted}edges"

@@ -1,0 +1,55 @@
+"""Float64 algebra on tall blocks of either precision, a cached strip at a time, on every thread."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rmtdist.runtime.scheduler import local_threads
+from rmtdist.runtime.tasks import Task, compute
+
+_VALUES_IN_A_STRIP = 32_768
+_STRIPS_IN_A_TASK = 32
+
+
+def grams(block: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    """``blockᵀ`` times itself and each other block."""
+
+    def of_strip(rows: slice) -> np.ndarray:
+        left = block[rows].astype(np.float64)
+        return np.array([left.T @ right[rows].astype(np.float64) for right in (block, *others)])
+
+    return _summed(of_strip, block)
+
+
+def rotate(block: np.ndarray, rotation: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """``block @ rotation``, into ``out``, which may be the block itself."""
+
+    def of_strip(rows: slice) -> int:
+        out[rows] = block[rows] @ rotation
+        return 0
+
+    _summed(of_strip, block)
+    return out
+
+
+def residual_norms(
+    block: np.ndarray, images: np.ndarray, rotation: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    """The norms of the columns of ``images @ rotation - block @ rotation @ diag(values)``."""
+    scaled = rotation * values
+
+    def of_strip(rows: slice) -> np.ndarray:
+        errors = rotation.T @ images[rows].T - scaled.T @ block[rows].T
+        return np.vecdot(errors, errors)
+
+    return np.sqrt(_summed(of_strip, block))
+
+
+def _summed(of_strip: Callable[[slice], Any], block: np.ndarray) -> Any:
+    step = max(_VALUES_IN_A_STRIP // block.shape[1], 256)
+    strips = [slice(start, start + step) for start in range(0, len(block), step)]
+    count = min(-(-len(strips) // _STRIPS_IN_A_TASK), local_threads())
+    tasks = [Task(partial(sum, map(of_strip, strips[i::count]))) for i in range(count)]
+    return sum(compute(tasks, local=True))

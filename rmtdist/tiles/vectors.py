@@ -1,0 +1,100 @@
+"""Sweeps over a tall block of a few vectors. NumPy's broadcasting is slow on rows this short."""
+
+import numpy as np
+
+from rmtdist.tiles.compiled import compiled
+from rmtdist.tiles.lanes import Width, load, multiply_add, spread, store, widest, zeros
+
+
+def _in_lanes(*blocks: np.ndarray) -> Width | None:
+    first = blocks[0]
+    plain = all(block.flags.carray and block.dtype == first.dtype for block in blocks)
+    return widest(first.dtype, first.shape[1]) if plain and first.shape[1] % 4 == 0 else None
+
+
+def scaled_rows(factors: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """``diag(factors) vectors`` for a packed block, with factors of its type."""
+    out = np.empty_like(vectors)
+    _scale(factors, vectors, out, False, widest(vectors.dtype, vectors.shape[1]))
+    return out
+
+
+def add_scaled_rows(factors: np.ndarray, vectors: np.ndarray, total: np.ndarray) -> None:
+    if width := _in_lanes(vectors, total):
+        _scale(np.require(factors, total.dtype, ["C", "W"]), vectors, total, True, width)
+    else:
+        total += factors[:, None] * vectors
+
+
+@compiled
+def _scale(
+    factors: np.ndarray, vectors: np.ndarray, out: np.ndarray, adding: bool, width: Width
+) -> None:
+    count = vectors.shape[1]
+    for i in range(len(vectors)):
+        for at in range(i * count, (i + 1) * count, len(width)):
+            before = load(out, at, width) if adding else zeros(out, width)
+            store(
+                out, at, multiply_add(spread(factors, i, width), load(vectors, at, width), before)
+            )
+
+
+def add_low_rank(
+    columns: np.ndarray, weights: np.ndarray, vectors: np.ndarray, total: np.ndarray
+) -> None:
+    """Add ``columns diag(weights) columnsᵀ vectors``."""
+    if columns.shape[1] <= 4 and (width := _in_lanes(vectors, total)):
+        for column, weight in zip(columns.T, weights, strict=True):
+            _add_rank_one(column.astype(total.dtype), weight, vectors, total, width)
+    else:
+        total += np.dot(columns, weights[:, None] * (columns.T @ vectors))
+
+
+@compiled
+def _add_rank_one(
+    column: np.ndarray, weight: float, vectors: np.ndarray, total: np.ndarray, width: Width
+) -> None:
+    n, count = vectors.shape
+    part = np.empty(len(width), total.dtype)
+    for c in range(0, count, len(width)):
+        overlaps = np.zeros(len(width))
+        for start in range(0, n, 256):  # short sums keep float32 accurate
+            sums = zeros(total, width)
+            for i in range(start, min(start + 256, n)):
+                sums = multiply_add(
+                    spread(column, i, width), load(vectors, i * count + c, width), sums
+                )
+            store(part, 0, sums)
+            for lane in range(len(width)):
+                overlaps[lane] += weight * part[lane]
+        for lane in range(len(width)):
+            part[lane] = overlaps[lane]
+        for i in range(n):
+            before = load(total, i * count + c, width)
+            store(
+                total,
+                i * count + c,
+                multiply_add(spread(column, i, width), load(part, 0, width), before),
+            )
+
+
+def recur(
+    image: np.ndarray,
+    current: np.ndarray,
+    previous: np.ndarray,
+    slope: float,
+    middle: float,
+    memory: float,
+) -> None:
+    """``image = slope (image - middle current) - memory previous``, for contiguous blocks."""
+    factors = np.array([slope, middle, memory], image.dtype)
+    _recur(image.reshape(-1), current.reshape(-1), previous.reshape(-1), factors)
+
+
+@compiled
+def _recur(
+    image: np.ndarray, current: np.ndarray, previous: np.ndarray, factors: np.ndarray
+) -> None:
+    slope, middle, memory = factors[0], factors[1], factors[2]
+    for i in range(len(image)):
+        image[i] = slope * (image[i] - middle * current[i]) - memory * previous[i]

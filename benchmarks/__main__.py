@@ -15,6 +15,10 @@ MODULES = {
     "punctured": "kernels",
     "workers": "kernels",
     "small": "kernels",
+    "sweep": "sweeps",
+    "sweep-scale": "sweeps",
+    "phase-spike": "sweeps",
+    "phase-puncturing": "sweeps",
 }
 
 
@@ -38,11 +42,15 @@ def main() -> None:
     parser.add_argument("--measure", help=argparse.SUPPRESS)
     parser.add_argument("--small-only", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    for name in set(arguments.names) - set(MODULES):
-        parser.error(f"there is no benchmark {name!r}")
+    names = [
+        name for name in MODULES if name in arguments.names or name.split("-")[0] in arguments.names
+    ]
+    if arguments.names and not names:
+        parser.error(f"there is no benchmark {arguments.names[0]!r}")
+    names = arguments.names if arguments.measure else names or list(MODULES)
     if not arguments.measure:
         print(hardware())
-    for name in arguments.names or MODULES:
+    for name in names:
         benchmark = import_module(f"benchmarks.{MODULES[name]}").BENCHMARKS[name]
         if arguments.measure:
             found = measure_here(benchmark, arguments.measure, small_only=arguments.small_only)

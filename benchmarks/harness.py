@@ -25,6 +25,8 @@ class Side:
     setting: Callable[[], AbstractContextManager] = nullcontext
     speedup: float | None = None
     """How many times quicker than the first side this one should be."""
+    gigabytes: float = 2.5
+    """Roughly what it uses, page cache included."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,17 @@ def measure_here(benchmark: Benchmark, name: str, *, small_only: bool) -> Measur
         if small_only:
             return Measurement(0, warm_up, 0, "")
         data = benchmark.load(False)
+        _touch_memory(side.gigabytes)
         seconds, answer = _timed(side.run, data)
         return Measurement(seconds, warm_up, _peak(), benchmark.quality(data, answer))
+
+
+def _touch_memory(gigabytes: float) -> None:
+    """A virtual machine's host may take seconds to supply idle memory, which is no side's doing."""
+    import numpy as np
+
+    np.ones(int(gigabytes * 1e9), np.uint8)
+    Path("/proc/self/clear_refs").write_text("5")  # forget that peak
 
 
 def _timed(run: Callable[[Any], Any], data: Any) -> tuple[float, Any]:

@@ -96,7 +96,7 @@ BENCHMARKS = {
             "rmtdist": Side(exact),
             "NumPy + `eigsh`": Side(peers.numpy_kernel, 2),
             "`dask.array` + `eigsh`": Side(peers.dask_in_memory),
-            "scikit-learn": Side(peers.scikit_learn_rbf, 10),
+            "scikit-learn": Side(peers.scikit_learn_rbf, 10, gigabytes=11),
             "dask-ml, 100 landmarks": Side(peers.dask_ml),
         },
     ),
@@ -105,12 +105,12 @@ BENCHMARKS = {
         partial(fashion, 60_000),
         nmi,
         {
-            "rmtdist": Side(partial(exact, memory="2GB")),
+            "rmtdist": Side(partial(exact, memory="2GB"), gigabytes=9),
             "rmtdist, page cache emptied": Side(
-                partial(exact, memory="2GB"), None, evicting_panels
+                partial(exact, memory="2GB"), None, evicting_panels, gigabytes=9
             ),
-            "floor": Side(peers.floor, 1 / 2),
-            "`dask.array` + `eigsh`": Side(peers.dask_on_disk, 4),
+            "floor": Side(peers.floor, 1 / 2, gigabytes=9),
+            "`dask.array` + `eigsh`": Side(peers.dask_on_disk, 4, gigabytes=16),
         },
     ),
     "knn": Benchmark(
@@ -125,7 +125,7 @@ BENCHMARKS = {
         partial(fashion, 60_000),
         lambda data, kernel: kernel.plan.form,
         {
-            "whole": Side(build),
+            "whole": Side(build, gigabytes=9),
             "tiles": Side(partial(build, keep_kernel=0.02), speedup=20),
             "Bernoulli": Side(partial(build, keep_kernel=0.02, mask="bernoulli"), speedup=6),
         },

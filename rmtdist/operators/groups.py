@@ -51,7 +51,7 @@ class Groups:
         order: np.ndarray | None = None,
     ) -> None:
         self._samples, self._preparation, self._order = samples, preparation, order
-        crew, row_bytes = budget.crew, samples.p * preparation.dtype.itemsize
+        crew, row_bytes = budget.crew, preparation.length * preparation.dtype.itemsize
         # Preparing a group holds it as it was read (in pieces, and joined), widened, and prepared.
         copies = (0 if samples.in_memory and order is None else 2) * samples.values.dtype.itemsize
         making = row_bytes + samples.p * (copies + Preparation.widening(samples.values))

@@ -32,7 +32,7 @@ from rmtdist.tiles.masks import BernoulliMask, Mask, TileMask
 from rmtdist.tiles.products import DENSE_MULTIPLE
 
 _DENSE_SPAN = 1024
-_WIDEST_MASKED_SPAN = 4096
+_WIDEST_MASKED_SPAN = 1024
 _FLOPS_AFTER_THE_INNER_PRODUCT = 120
 
 
@@ -154,7 +154,7 @@ def kernel_operator(
         own = kernel(norms.reshape(n, 1, 1).copy(), norms[:, None], norms[:, None]).ravel()
         if options.punctured and not (unbiased and options.kernel == "rbf"):
             own = np.zeros(n)
-        inner_products = FactoredOperator(groups, samples.p, dtype, plan)
+        inner_products = FactoredOperator(groups, scaling.preparation.length, dtype, plan)
         if storage is None:
             return (
                 inner_products + diagonal(own - masked_norms)
@@ -207,7 +207,7 @@ def _demand(
 ) -> Demand:
     keep = options.keep_kernel
     entry_bytes = dtype.itemsize + (4 / mask.side**2 if mask else 0)
-    slowness = (2 if mask.side >= 8 else 5) if mask else 1
+    slowness = (1.3 if mask.side > 1 else 4) if mask else 1
     flops = (2 * samples.p + _FLOPS_AFTER_THE_INNER_PRODUCT) * slowness * dtype.itemsize / 4
     thinned = f", keeping {100 * keep:.3g}% of it" if mask else ""
     return Demand(

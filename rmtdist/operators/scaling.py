@@ -6,6 +6,7 @@ import numpy as np
 
 from rmtdist.data.samples import Samples
 from rmtdist.operators.options import KernelOptions
+from rmtdist.tiles.products import DENSE_MULTIPLE
 from rmtdist.tiles.rows import Preparation
 
 _ROUNDING = 2.0**-23
@@ -43,6 +44,7 @@ def scaling_for(samples: Samples, options: KernelOptions, *, center: bool) -> Sc
         # The published linear model is left as it is. Other kernels get unbiased inner products.
         boost=1 if kernel == "linear" else 1 / options.keep_data,
         seed=options.seed,
+        multiple=DENSE_MULTIPLE if options.keep_kernel < 1 else 1,
     )
     scaling = Scaling(preparation, gamma, mean_norm * factor)
     if options.dtype is None and _needs_float64(samples, options, scaling):

@@ -60,6 +60,8 @@ def lanczos_sizes(
     n, plan = operator.n, operator.plan
     room = _workspace(operator) // (8 * n)
     width = _WIDTHS.get(plan.form if plan else "", _RESIDENT_WIDTH if k > 2 else VECTOR_MULTIPLE)
+    if plan and plan.form == FACTORED and k <= 2:
+        width = _RESIDENT_WIDTH
     width = max(width, least_width, VECTOR_MULTIPLE * (k // 16))
     while True:
         kept = k + max(width, k // 4)

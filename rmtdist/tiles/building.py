@@ -10,9 +10,21 @@ import numpy as np
 
 from rmtdist.tiles.compiled import compiled
 from rmtdist.tiles.kernels import Kernel
+from rmtdist.tiles.lanes import (
+    Four,
+    Width,
+    add_to_four,
+    lane_sum,
+    load,
+    load_four,
+    multiply_add,
+    prefetch,
+    widest,
+    zeros,
+)
 from rmtdist.tiles.masks import Mask
 
-_SMALLEST_SIDE_FOR_BLAS = 8
+_SHARE_WORTH_A_DENSE_TILE = 0.2
 
 
 class Rows(NamedTuple):
@@ -42,13 +54,21 @@ def dense_tile(kernel: Kernel, offset: float, rows: Rows, columns: Rows, out: np
 def masked_tile(
     kernel: Kernel, mask: Mask, weight: float, rows: Rows, columns: Rows
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The kept squares, times ``weight`` off the diagonal, with their offsets and columns."""
+    """The kept squares, times ``weight`` off the diagonal, with their offsets and columns.
+
+    The rows' length must be a multiple of 16.
+    """
     side = mask.side
     offsets, kept = mask.pattern(rows.positions, columns.positions)
     strips = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
     squares = np.empty((len(kept), side, side), rows.values.dtype)
-    inner_products = _by_blas if side >= _SMALLEST_SIDE_FOR_BLAS else _by_loops
-    inner_products(rows.values, columns.values, strips, kept, squares)
+    width = widest(squares.dtype)
+    if side > 1:
+        _square_products(rows.values, columns.values, strips, kept, squares, width)
+    elif len(kept) > _SHARE_WORTH_A_DENSE_TILE * len(rows.norms) * len(columns.norms):
+        squares[:, 0, 0] = (rows.values @ columns.values.T)[strips, kept]
+    else:
+        _single_products(rows.values, columns.values, strips, kept, squares, width)
     left = rows.norms.reshape(-1, side).take(strips, axis=0)
     squares = kernel(squares, left, columns.norms.reshape(-1, side).take(kept, axis=0))
     if weight != 1:
@@ -59,28 +79,62 @@ def masked_tile(
 
 
 @compiled
-def _by_blas(
-    left: np.ndarray, right: np.ndarray, strips: np.ndarray, kept: np.ndarray, out: np.ndarray
+def _square_products(
+    left: np.ndarray,
+    right: np.ndarray,
+    strips: np.ndarray,
+    kept: np.ndarray,
+    out: np.ndarray,
+    width: Width,
 ) -> None:
-    side = out.shape[1]
+    """Four rows against four, in registers. BLAS spends half its time packing squares this small."""
+    side, p = out.shape[1], left.shape[1]
     for t in range(len(kept)):
-        i, j = strips[t] * side, kept[t] * side
-        np.dot(left[i : i + side], right[j : j + side].T, out[t])
+        ahead = kept[min(t + 1, len(kept) - 1)] * side * p
+        for i in range(0, side, 4):
+            for j in range(0, side, 4):
+                x, y = (strips[t] * side + i) * p, (kept[t] * side + j) * p
+                nothing = zeros(left, width)
+                a = b = c = d = (nothing, nothing, nothing, nothing)
+                for f in range(0, p, len(width)):
+                    prefetch(right, ahead)
+                    ahead += min(16 * len(width) // side, len(width))
+                    four = load_four(right, y + f, p, width)
+                    a = add_to_four(load(left, x + f, width), four, a)
+                    b = add_to_four(load(left, x + p + f, width), four, b)
+                    c = add_to_four(load(left, x + 2 * p + f, width), four, c)
+                    d = add_to_four(load(left, x + 3 * p + f, width), four, d)
+                _put_four(out, t, i, j, a)
+                _put_four(out, t, i + 1, j, b)
+                _put_four(out, t, i + 2, j, c)
+                _put_four(out, t, i + 3, j, d)
 
 
 @compiled
-def _by_loops(
-    left: np.ndarray, right: np.ndarray, strips: np.ndarray, kept: np.ndarray, out: np.ndarray
+def _put_four(out: np.ndarray, t: int, i: int, j: int, sums: Four) -> None:
+    out[t, i, j], out[t, i, j + 1] = lane_sum(sums[0]), lane_sum(sums[1])
+    out[t, i, j + 2], out[t, i, j + 3] = lane_sum(sums[2]), lane_sum(sums[3])
+
+
+@compiled
+def _single_products(
+    left: np.ndarray,
+    right: np.ndarray,
+    strips: np.ndarray,
+    kept: np.ndarray,
+    out: np.ndarray,
+    width: Width,
 ) -> None:
-    side = out.shape[1]
-    for t in range(len(kept)):
-        for i in range(side):
-            for j in range(side):
-                x, y = left[strips[t] * side + i], right[kept[t] * side + j]
-                total = out.dtype.type(0)
-                for f in range(len(x)):
-                    total += x[f] * y[f]
-                out[t, i, j] = total
+    """Two entries at a time, since one sum alone would wait on itself."""
+    p = left.shape[1]
+    for t in range(0, len(kept), 2):
+        s = min(t + 1, len(kept) - 1)
+        a = b = zeros(left, width)
+        x, y, u, v = strips[t] * p, kept[t] * p, strips[s] * p, kept[s] * p
+        for f in range(0, p, len(width)):
+            a = multiply_add(load(left, x + f, width), load(right, y + f, width), a)
+            b = multiply_add(load(left, u + f, width), load(right, v + f, width), b)
+        out[t, 0, 0], out[s, 0, 0] = lane_sum(a), lane_sum(b)
 
 
 def filled_out(arrays: tuple[np.ndarray, ...], shape: tuple[int, int]) -> np.ndarray:

@@ -15,14 +15,19 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, register_model
 
+from rmtdist.tiles.compiled import compiled
+
 LANE_BYTES = 64
+_REGISTER_BYTES = 64 if "+avx512f" in get_host_cpu_features() else 32
 
 # Callers leave out the first argument of each operation below, which a type checker cannot follow.
 intrinsic: Any = extending.intrinsic
 
 Lanes = Any  # exists only inside compiled code
+Four = tuple[Lanes, Lanes, Lanes, Lanes]
 Width = tuple[int, ...]
 
 
@@ -35,8 +40,8 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 def widest(dtype: np.dtype, dividing: int = 0) -> Width:
-    """The most lanes of this type that fill a cache line and divide a given number."""
-    return (0,) * math.gcd(LANE_BYTES // dtype.itemsize, dividing)
+    """The most lanes of this type that fit a register and divide a given number."""
+    return (0,) * math.gcd(_REGISTER_BYTES // dtype.itemsize, dividing)
 
 
 class _Lanes(types.Type):
@@ -146,3 +151,28 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
         builder.call(function, [address, *map(cgutils.int32_t, (for_reading, keep_close, as_data))])
 
     return types.void(array, types.intp), generate
+
+
+@compiled
+def load_four(array: np.ndarray, position: int, stride: int, width: Width) -> Four:
+    first, second = load(array, position, width), load(array, position + stride, width)
+    position += 2 * stride
+    return first, second, load(array, position, width), load(array, position + stride, width)
+
+
+@compiled
+def spread_four(array: np.ndarray, position: int, stride: int, width: Width) -> Four:
+    first, second = spread(array, position, width), spread(array, position + stride, width)
+    position += 2 * stride
+    return first, second, spread(array, position, width), spread(array, position + stride, width)
+
+
+@compiled
+def add_to_four(factor: Lanes, four: Four, sums: Four) -> Four:
+    """``factor * four + sums``, for each of the four."""
+    return (
+        multiply_add(factor, four[0], sums[0]),
+        multiply_add(factor, four[1], sums[1]),
+        multiply_add(factor, four[2], sums[2]),
+        multiply_add(factor, four[3], sums[3]),
+    )

@@ -74,7 +74,7 @@ def _bernoulli_pattern(
 class TileMask:
     """The diagonal squares, and others on a random regular graph, after shuffling the rows.
 
-    Every row keeps the same number of entries, and the kept ones are computed at BLAS speed.
+    Every row keeps the same number of entries, and the kept ones are computed as fast as dense ones.
     """
 
     n: int
@@ -104,7 +104,10 @@ class TileMask:
         else:
             steps = np.arange(1, strips)
         partners = ((np.arange(strips)[:, None] + steps) % strips).astype(np.int32)
-        _rewire(partners, stream_key(seed, "kernel"))
+        # Rows padded to whole vectors are searched several times faster.
+        padded = np.pad(partners, ((0, 0), (0, -len(steps) % 64)), constant_values=-1)
+        _rewire(padded, len(steps), stream_key(seed, "kernel"))
+        partners = padded[:, : len(steps)]
         partners = np.sort(np.column_stack([np.arange(strips, dtype=np.int32), partners]), axis=1)
         return cls(n, seed, side, (strips - 1) / max(len(steps), 1), partners)
 
@@ -129,26 +132,26 @@ class TileMask:
 
 
 @compiled
-def _rewire(partners: np.ndarray, key: np.uint64) -> None:
+def _rewire(partners: np.ndarray, degree: int, key: np.uint64) -> None:
     """Turn edges a-b and c-d into a-d and c-b, at random. A circulant graph alone mixes badly."""
-    strips, degree = partners.shape
-    for edge in range(strips * degree):
-        a, i = divmod(edge, degree)
+    strips = len(partners)
+    for edge in range(strips * (degree // 2)):  # the first half of a row lists each edge once
+        a, i = divmod(edge, degree // 2)
         c, j = divmod(np.int64(mix(key, edge) % np.uint64(strips * degree)), degree)
         b, d = partners[a, i], partners[c, j]
-        if a == d or c == b or _place(partners[a], d) >= 0 or _place(partners[c], b) >= 0:
+        if a == d or c == b or _place(partners, a, d) >= 0 or _place(partners, c, b) >= 0:
             continue
         partners[a, i], partners[c, j] = d, b
-        partners[b, _place(partners[b], a)] = c
-        partners[d, _place(partners[d], c)] = a
+        partners[b, _place(partners, b, a)] = c
+        partners[d, _place(partners, d, c)] = a
 
 
 @compiled
-def _place(row: np.ndarray, value: int) -> int:
-    place = 0  # a sum, not a search, so that it vectorises; a value occurs at most once
-    for i in range(len(row)):
-        place += (i + 1) * (row[i] == value)
-    return place - 1
+def _place(partners: np.ndarray, row: int, value: int) -> int:
+    place = np.int32(-1)  # no early exit, so that the loop vectorises
+    for i in range(partners.shape[1]):
+        place = max(place, np.int32(i) if partners[row, i] == value else np.int32(-1))
+    return int(place)
 
 
 Mask = BernoulliMask | TileMask

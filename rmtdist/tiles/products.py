@@ -11,11 +11,14 @@ from rmtdist.tiles.lanes import (
     LANE_BYTES,
     Lanes,
     Width,
+    add_to_four,
     lane_sum,
     load,
+    load_four,
     multiply_add,
     prefetch,
     spread,
+    spread_four,
     store,
     widest,
     zeros,
@@ -84,25 +87,14 @@ def _dense(
     for j in range(length):
         for c in range(count):
             runs[c // 4, j // lanes, c % 4, j % lanes] = column_vectors[j, c]
-    ahead = 0
     for top in range(0, height, _STRIP):
+        ahead = (top + _STRIP) * length
         for c in range(0, count, 4):
             for i in range(top, top + _STRIP, 2):
-                upper, lower = i * count + c, (i + 1) * count + c
-                u0, u1 = spread(row_vectors, upper, width), spread(row_vectors, upper + 1, width)
-                u2, u3 = (
-                    spread(row_vectors, upper + 2, width),
-                    spread(row_vectors, upper + 3, width),
-                )
-                l0, l1 = spread(row_vectors, lower, width), spread(row_vectors, lower + 1, width)
-                l2, l3 = (
-                    spread(row_vectors, lower + 2, width),
-                    spread(row_vectors, lower + 3, width),
-                )
+                u = spread_four(row_vectors, i * count + c, 1, width)
+                v = spread_four(row_vectors, (i + 1) * count + c, 1, width)
                 a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = zeros(tile, width)
                 at = 2 * c * length
-                if c == 0 and i == top:
-                    ahead = (top + _STRIP) * length
                 for j in range(0, length, lanes):
                     # Spread the fetching of the next strip over all the visits to this one.
                     prefetch(tile, ahead)
@@ -112,10 +104,10 @@ def _dense(
                         load(tile, i * length + j, width),
                         load(tile, (i + 1) * length + j, width),
                     )
-                    a0, b0 = _both_ways(work, at, x, y, u0, l0, a0, b0, width)
-                    a1, b1 = _both_ways(work, at + lanes, x, y, u1, l1, a1, b1, width)
-                    a2, b2 = _both_ways(work, at + 2 * lanes, x, y, u2, l2, a2, b2, width)
-                    a3, b3 = _both_ways(work, at + 3 * lanes, x, y, u3, l3, a3, b3, width)
+                    a0, b0 = _both_ways(work, at, x, y, u[0], v[0], a0, b0, width)
+                    a1, b1 = _both_ways(work, at + lanes, x, y, u[1], v[1], a1, b1, width)
+                    a2, b2 = _both_ways(work, at + 2 * lanes, x, y, u[2], v[2], a2, b2, width)
+                    a3, b3 = _both_ways(work, at + 3 * lanes, x, y, u[3], v[3], a3, b3, width)
                     at += 8 * lanes
                 for d, total in enumerate((a0, a1, a2, a3)):
                     row_totals[i, c + d] += lane_sum(total)
@@ -159,20 +151,32 @@ def _block_sparse(
     row_sums = _aligned_scratch(row_vectors.size, row_vectors)
     column_sums = _aligned_scratch(column_vectors.size, row_vectors)
     for c in range(0, count, len(width)):
-        for i in range(len(row_vectors)):
+        for i in range(len(row_vectors) if side == 1 else 0):
             own, total = load(row_vectors, i * count + c, width), zeros(squares, width)
+            for t in range(offsets[i], offsets[i + 1]):
+                value, at = spread(squares, t, width), columns[np.uint64(t)] * count + c
+                total = multiply_add(value, load(column_vectors, at, width), total)
+                store(column_sums, at, multiply_add(value, own, load(column_sums, at, width)))
+            store(row_sums, i * count + c, total)
+        # Larger squares have a side that is a multiple of four, and go four rows at a time.
+        for i in range(0, len(row_vectors) if side > 1 else 0, 4):
+            own, nothing = (
+                load_four(row_vectors, i * count + c, count, width),
+                zeros(squares, width),
+            )
+            totals = nothing, nothing, nothing, nothing
             strip, inside = divmod(i, side)
             for t in range(offsets[strip], offsets[strip + 1]):
                 entry, at = (t * side + inside) * side, columns[t] * side * count + c
-                for j in range(side):
-                    value, place = spread(squares, entry + j, width), at + j * count
-                    total = multiply_add(value, load(column_vectors, place, width), total)
-                    store(
-                        column_sums,
-                        place,
-                        multiply_add(value, own, load(column_sums, place, width)),
-                    )
-            store(row_sums, i * count + c, total)
+                for _ in range(side):
+                    values = spread_four(squares, entry, side, width)
+                    totals = add_to_four(load(column_vectors, at, width), values, totals)
+                    total = multiply_add(values[0], own[0], load(column_sums, at, width))
+                    total = multiply_add(values[2], own[2], multiply_add(values[1], own[1], total))
+                    store(column_sums, at, multiply_add(values[3], own[3], total))
+                    entry, at = entry + 1, at + count
+            for row in range(4):
+                store(row_sums, (i + row) * count + c, totals[row])
     _add(row_totals.reshape(-1), row_sums)
     _add(column_totals.reshape(-1), column_sums)
 

@@ -54,6 +54,12 @@ class Preparation:
     keep_data: float = 1.0
     boost: float = 1.0
     seed: int = 0
+    multiple: int = 1
+    """Rows are padded with zeros to a multiple of this length."""
+
+    @property
+    def length(self) -> int:
+        return len(self.shift) + -len(self.shift) % self.multiple
 
     @staticmethod
     def widening(values: np.ndarray) -> int:
@@ -69,8 +75,8 @@ class Preparation:
 
         Row i of the block is row ``positions[i]`` of the data, and goes to row ``targets[i]``.
         """
-        values, norms = aligned_empty((height, block.shape[1]), self.dtype), np.zeros(height)
-        values[len(block) :] = 0
+        values, norms = aligned_empty((height, self.length), self.dtype), np.zeros(height)
+        values[len(block) :], values[:, block.shape[1] :] = 0, 0
         _prepare(_readable(block), self.shift, self.scale, targets, values, norms)
         if self.keep_data < 1:
             key = stream_key(self.seed, "data")

@@ -1,5 +1,7 @@
 """Options that several commands share. One that is left out takes the library's default."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,6 +23,14 @@ Labels = Annotated[str | None, _option("Known classes: a column or a file.", "WH
 Classes = Annotated[str | None, _option("Keep only these classes of --labels.", "A,B")]
 Limit = Annotated[int | None, _option("Keep only the first N samples.", "N")]
 Scale = Annotated[bool, _option("Give each column unit variance.", None, "--scale")]
+Transpose = Annotated[bool, _option("The samples are the file's columns.", None, "--transpose")]
+Index = Annotated[str | None, _option("The column that names the file's rows.", "NAME")]
+Columns = Annotated[list[str] | None, _option("Use only these columns; * is a wildcard.", "A,B*")]
+Drop = Annotated[list[str] | None, _option("Leave out these columns; * is a wildcard.", "A,B*")]
+Transform = Annotated[str | None, _option("log, log-returns or unit-rows (cosine).", "NAME")]
+Missing = Annotated[
+    str | None, _option("drop-rows, drop-columns or mean. [default: refuse them]", "HOW")
+]
 
 Gamma = Annotated[float | None, _option("The rbf kernel is exp(-gamma |x - y|^2).")]
 Degree = Annotated[int | None, _option("Of the polynomial kernel. [default: 3]")]
@@ -45,3 +55,37 @@ Overwrite = Annotated[bool, _option("Replace an earlier result at --out.", None,
 Plot = Annotated[Path | None, _option("Draw the result (.png, .pdf or .svg).", "FILE")]
 Json = Annotated[bool, _option("Print JSON instead of sentences.", None, "--json")]
 DryRun = Annotated[bool, _option("Print the plan, and stop.", None, "--dry-run")]
+
+
+def _table_options(
+    *,
+    variable: Variable = None,
+    labels: Labels = None,
+    classes: Classes = None,
+    limit: Limit = None,
+    transpose: Transpose = False,
+    index: Index = None,
+    columns: Columns = None,
+    drop: Drop = None,
+    transform: Transform = None,
+    missing: Missing = None,
+    scale: Scale = False,
+) -> None:
+    """The options of `open_samples`, as Typer reads them."""
+
+
+def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Declare the options of `open_samples`, which ``command`` receives as ``**table``."""
+    signature = inspect.signature(command)
+    data, *own, _ = signature.parameters.values()
+    shared = inspect.signature(_table_options).parameters.values()
+    named = [option.replace(kind=option.KEYWORD_ONLY) for option in own]
+    command.__signature__ = signature.replace(parameters=[data, *shared, *named])  # type: ignore[attr-defined]
+    return command
+
+
+def given(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A command's ``locals()``, with its table options among the rest."""
+    options = arguments | arguments["table"]
+    del options["table"]
+    return options

@@ -1,7 +1,7 @@
 """The commands that take a table of samples."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,13 +10,9 @@ from rmtdist.cli.reporting import run_method
 from rmtdist.errors import InputError
 
 
+@o.with_table_options
 def spectrum(
     data: o.Data,
-    variable: o.Variable = None,
-    labels: o.Labels = None,
-    classes: o.Classes = None,
-    limit: o.Limit = None,
-    scale: o.Scale = False,
     kernel: Annotated[
         str | None,
         Option(
@@ -39,22 +35,19 @@ def spectrum(
     plot: o.Plot = None,
     as_json: o.Json = False,
     dry_run: o.DryRun = False,
+    **table: Any,
 ) -> None:
     """Eigenvalues of the covariance, and how many stand out of the noise."""
-    given = dict(locals())
+    given = o.given(locals())
     from rmtdist.methods.spectrum import plan_spectrum, spectrum
 
     run_method(spectrum, plan_spectrum, has_labels=False, **given)
 
 
+@o.with_table_options
 def cluster(
     data: o.Data,
     k: Annotated[int, Option("-k", metavar="K", help="The number of clusters.")],
-    variable: o.Variable = None,
-    labels: o.Labels = None,
-    classes: o.Classes = None,
-    limit: o.Limit = None,
-    scale: o.Scale = False,
     kernel: Annotated[
         str, Option(metavar="NAME", help="auto, knn, rbf, linear or polynomial.")
     ] = "auto",
@@ -79,9 +72,10 @@ def cluster(
     plot: o.Plot = None,
     as_json: o.Json = False,
     dry_run: o.DryRun = False,
+    **table: Any,
 ) -> None:
     """Group the samples by the eigenvectors of their kernel."""
-    given = dict(locals())
+    given = o.given(locals())
     from rmtdist.methods.clustering import cluster, plan_cluster
 
     run_method(cluster, plan_cluster, has_labels=True, **given)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from rmtdist.data.examples import example_table
 from rmtdist.data.generators import gaussian_mixture, spiked_model
-from rmtdist.data.opening import open_samples
+from rmtdist.data.opening import open_like, open_samples, recorded_options, split_options
 
 if TYPE_CHECKING:
     from rmtdist.data.graphs import Graph, Strip, block_model, open_graph, planted_partition
@@ -17,9 +17,12 @@ __all__ = [
     "example_table",
     "gaussian_mixture",
     "open_graph",
+    "open_like",
     "open_samples",
     "planted_partition",
+    "recorded_options",
     "spiked_model",
+    "split_options",
 ]
 
 

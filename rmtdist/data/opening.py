@@ -1,6 +1,7 @@
 """One way in for every table of samples."""
 
 import os
+from collections.abc import Mapping
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,13 @@ def open_samples(
     labels: Any = None,
     classes: Any = None,
     limit: int | None = None,
+    transpose: bool = False,
+    index: str | None = None,
+    columns: Any = None,
+    drop: Any = None,
+    scale: bool = False,
+    transform: str | None = None,
+    missing: str | None = None,
 ) -> xr.DataArray:
     """Open a data set as a ``(sample, feature)`` array that keeps its ids and column names.
 
@@ -46,6 +54,8 @@ def open_samples(
     """
     if limit is not None and (not isinstance(limit, Integral) or limit < 1):
         raise InputError(f"limit must be a whole number of at least 1, not {limit!r}.")
+    if transpose or index or columns or drop or scale or transform or missing:
+        raise NotImplementedError("Tables cannot be reshaped yet.")
     if variable is None and labels is None and _is_open(source):
         samples = source
     else:
@@ -58,11 +68,43 @@ def open_samples(
         if labels is not None:
             table.coordinates["truth"] = take_labels(table, labels)
         samples = as_data_array(table)
+    if "shaping" not in samples.attrs:
+        features = samples.indexes["feature"].astype(str).tolist()
+        samples = samples.assign_attrs(shaping={"variable": variable, "features": features})
     if classes is not None:
         if "truth" not in samples.coords:
             raise InputError("Choosing classes needs the labels. Give them with --labels.")
         return _take_rows(samples, rows_of_classes(samples["truth"].to_numpy(), classes)[:limit])
     return samples if limit is None else samples.isel(sample=slice(limit))
+
+
+def open_like(source: Any, shaping: Mapping[str, Any], **options: Any) -> xr.DataArray:
+    """Open new rows as earlier ones were opened. ``shaping`` is their ``attrs["shaping"]``.
+
+    ``options`` are ``variable``, ``labels``, ``classes``, ``limit``, ``index`` and ``missing``.
+    """
+    samples = open_samples(source, **options)
+    found = samples.indexes["feature"].astype(str).get_indexer(shaping["features"])
+    if (found < 0).any():
+        raise InputError(f"The new rows lack the column {shaping['features'][found.argmin()]!r}.")
+    return samples.isel(feature=found)
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A method's options: those to pass to `open_samples`, and the rest.
+
+    ``scale`` is among the rest, since a method folds it into a pass that it makes anyway.
+    """
+    ours = open_samples.__kwdefaults__.keys() - {"scale"}  # type: ignore[union-attr]
+    table = {name: value for name, value in options.items() if name in ours}
+    return table, {name: value for name, value in options.items() if name not in ours}
+
+
+def recorded_options(table_options: Mapping[str, Any]) -> dict[str, Any]:
+    """Every option of `open_samples` for a result's parameters. The labels are in the result."""
+    options = split_options(open_samples.__kwdefaults__ or {})[0] | dict(table_options)
+    del options["labels"]
+    return options
 
 
 def as_data_array(table: Table) -> xr.DataArray:

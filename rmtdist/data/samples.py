@@ -31,7 +31,8 @@ class Samples:
         """What a result records about its data."""
         attrs = self.table.attrs
         sizes = {"n_samples": self.n, "n_features": self.p}
-        return {"source": attrs.get("source", ""), **sizes, "set_aside": attrs["set_aside"]}
+        shaped = {name: attrs[name] for name in ("set_aside", "shaping")}
+        return {"source": attrs.get("source", ""), **sizes, **shaped}
 
     @cached_property
     def moments(self) -> Moments:

@@ -7,12 +7,12 @@ import numpy as np
 import xarray as xr
 
 from rmtdist.checks import one_of, positive_number, whole_number
-from rmtdist.data import open_samples
+from rmtdist.data import open_samples, recorded_options, split_options
+from rmtdist.data.notes import table_notes
 from rmtdist.data.samples import Samples
 from rmtdist.errors import InputError
 from rmtdist.methods.cluster_checks import (
     checked_degrees,
-    dominance_note,
     refuse_narrow_puncturing,
     refuse_too_few_rows,
     refuse_underflow,
@@ -49,11 +49,7 @@ def cluster(
     normalize: str | None = None,
     tol: float | None = None,
     memory: Memory = None,
-    labels: Any = None,
-    classes: Any = None,
-    limit: int | None = None,
-    variable: str | None = None,
-    **kernel_options: Any,
+    **options: Any,
 ) -> xr.Dataset:
     """Group the rows of ``data`` into ``k`` clusters by the eigenvectors of their kernel.
 
@@ -62,8 +58,8 @@ def cluster(
 
     Parameters
     ----------
-    data, labels, classes, limit, variable
-        The samples, and which to use, as for `open_samples`. With ``labels`` the result is scored.
+    data
+        Anything that `open_samples` takes.
     kernel
         ``"auto"`` uses the nearest-neighbour graph if it separates k groups, and else ``"rbf"``,
         which ``gamma``, ``keep_kernel`` or ``keep_data`` also imply. Or any of `kernel_matrix`.
@@ -74,12 +70,13 @@ def cluster(
         The bound on the eigenvectors' residuals, as for `eigenpairs`.
     memory
         A cap on the peak size of each process, such as ``"2GB"``.
-    **kernel_options
+    **options
+        Those of `open_samples`; with ``labels`` the result is scored. Also
         ``gamma``, ``keep_kernel``, ``keep_data``, ``mask``, ``neighbors``, ``scale``, ``seed``
         and the others of `kernel_matrix`.
     """
-    selection = {"variable": variable, "classes": classes, "limit": limit}
-    job = _Job.checked(data, k, kernel, normalize, tol, memory, labels, selection, kernel_options)
+    selection, kernel_options = split_options(options)
+    job = _Job.checked(data, k, kernel, normalize, tol, memory, selection, kernel_options)
     reason = "as asked"
     if job.automatic:
         job, found, reason = _choose_kernel(job)
@@ -87,7 +84,7 @@ def cluster(
         found = job.solve()
     result = _dataset(job, found, reason)
     asked = {"k": k, "kernel": kernel, "normalize": normalize, "tol": tol, "memory": memory}
-    result.attrs |= describe("cluster", vars(job.options) | asked | selection)
+    result.attrs |= describe("cluster", vars(job.options) | asked | recorded_options(selection))
     return result
 
 
@@ -99,15 +96,11 @@ def plan_cluster(
     normalize: str | None = None,
     tol: float | None = None,
     memory: Memory = None,
-    labels: Any = None,
-    classes: Any = None,
-    limit: int | None = None,
-    variable: str | None = None,
-    **kernel_options: Any,
+    **options: Any,
 ) -> list[Plan]:
     """The plan of `cluster`, and for ``kernel="auto"`` also the one it may fall back to."""
-    selection = {"variable": variable, "classes": classes, "limit": limit}
-    job = _Job.checked(data, k, kernel, normalize, tol, memory, labels, selection, kernel_options)
+    selection, kernel_options = split_options(options)
+    job = _Job.checked(data, k, kernel, normalize, tol, memory, selection, kernel_options)
     jobs = [job, job.using(kernel="rbf")] if job.automatic else [job]
     return [plan for each in jobs if (plan := each.kernel()[0].plan)]
 
@@ -139,7 +132,6 @@ class _Job:
         normalize: str | None,
         tol: float | None,
         memory: Memory,
-        labels: Any,
         selection: dict[str, Any],
         kernel_options: dict[str, Any],
     ) -> "_Job":
@@ -157,7 +149,7 @@ class _Job:
             )
         normalize = normalize and one_of("normalize", normalize, ("center", "degree"))
         tol = None if tol is None else positive_number("tol", tol)
-        samples = samples_within(open_samples(data, labels=labels, **selection), memory)
+        samples = samples_within(open_samples(data, **selection), memory)
         refuse_too_few_rows(samples, k)
         if automatic and "neighbors" not in kernel_options:
             # A neighbourhood larger than a cluster would join the clusters up.
@@ -248,7 +240,7 @@ def _dataset(job: _Job, found: _Found, reason: str) -> xr.Dataset:
         + (f": {reason}." if job.automatic else "."),
         found.embedding.gap < _GAP_OF_A_TIE
         and f"Eigenvalues {job.k - 1} and {job.k} are equal, so other clusterings are as good.",
-        dominance_note(samples, options),
+        table_notes(samples, scale=options.scale),
         prediction.sentence,
         scored and describe_scores(scored),
     ]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from rmtdist.data import open_samples
+from rmtdist.data import open_samples, recorded_options, split_options
 from rmtdist.data.samples import Samples
 from rmtdist.errors import InputError
 from rmtdist.methods.gram_blocks import Blocks
@@ -27,11 +27,7 @@ def spectrum(
     scale: bool = False,
     kernel: Any = None,
     memory: Memory = None,
-    labels: Any = None,
-    classes: Any = None,
-    limit: int | None = None,
-    variable: str | None = None,
-    **kernel_options: Any,
+    **options: Any,
 ) -> xr.Dataset:
     """Every eigenvalue of the covariance, and how many exceed what independent noise gives.
 
@@ -42,18 +38,20 @@ def spectrum(
 
     Parameters
     ----------
-    data, labels, classes, limit, variable
-        The samples, and which to use, as for `open_samples`.
+    data
+        Anything that `open_samples` takes.
     scale
         Give each column unit variance, so that ``eigenvalue`` is that of the correlation matrix.
         The count of spikes does not depend on it.
-    kernel, **kernel_options
+    kernel
         Take the spectrum of this n × n kernel instead, as for `kernel_matrix`.
     memory
         A cap on the peak size of each process, such as ``"2GB"``.
+    **options
+        Those of `open_samples`, and with ``kernel`` those of `kernel_matrix`.
     """
-    selection = {"variable": variable, "classes": classes, "limit": limit}
-    samples = Samples(open_samples(data, labels=labels, **selection))
+    selection, kernel_options = split_options(options)
+    samples = Samples(open_samples(data, **selection))
     if kernel is not None or kernel_options:
         from rmtdist.methods.kernel_spectrum import kernel_spectrum
 
@@ -62,7 +60,7 @@ def spectrum(
         )
     else:
         result = _covariance_spectrum(samples, scale=scale, memory=memory)
-    result.attrs["parameters"] |= json_safe(selection)
+    result.attrs["parameters"] |= json_safe(recorded_options(selection))
     return result
 
 
@@ -72,14 +70,11 @@ def plan_spectrum(
     scale: bool = False,
     kernel: Any = None,
     memory: Memory = None,
-    labels: Any = None,
-    classes: Any = None,
-    limit: int | None = None,
-    variable: str | None = None,
-    **kernel_options: Any,
+    **options: Any,
 ) -> Plan:
     """What `spectrum` would do and need with these arguments."""
-    table = open_samples(data, variable=variable, labels=labels, classes=classes, limit=limit)
+    selection, kernel_options = split_options(options)
+    table = open_samples(data, **selection)
     if kernel is not None or kernel_options:
         from rmtdist.methods.kernel_spectrum import plan_kernel_spectrum
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rmtdist.cli import samples, workflows
+from rmtdist.cli import features, samples, workflows
 from rmtdist.errors import InputError, RmtdistError
 
 app = typer.Typer(
@@ -57,6 +57,7 @@ def _with_plain_endings(command: Callable[..., None]) -> Callable[..., None]:
 for _command in (
     samples.spectrum,
     samples.cluster,
+    features.features,
     samples.example,
     workflows.run,
     workflows.status,

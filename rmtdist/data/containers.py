@@ -20,6 +20,7 @@ from rmtdist.data.objects import (
 )
 from rmtdist.data.table import Table
 from rmtdist.errors import ComputationError, InputError
+from rmtdist.results.store import refuse_unfinished
 
 
 def read_npz(path: Path, *, variable: str | None, label: str | None) -> Table:
@@ -71,6 +72,7 @@ def read_zarr(path: Path, *, variable: str | None, label: str | None) -> Table:
     import zarr
 
     root = zarr.open(str(path.resolve()), mode="r")
+    refuse_unfinished(path, root.attrs)
     if isinstance(root, zarr.Array):
         refuse_variable(variable)
         return _table(_SlicedRows(root), root, {}, label)

@@ -33,6 +33,7 @@ def open_results(path: str | os.PathLike[str]) -> xr.Dataset:
             f"{path} is in result format {attributes['format_version']}, and this rmtdist reads "
             f"formats up to {FORMAT_VERSION}. Upgrade rmtdist to open it."
         )
+    refuse_unfinished(path, attributes)
     if is_sweep_store(path):
         from rmtdist.results.sweep_reading import open_sweep  # it imports Zarr, which is slow
 
@@ -51,6 +52,14 @@ def open_results(path: str | os.PathLike[str]) -> xr.Dataset:
             if index.dtype.kind in "iuf" and not index.is_monotonic_increasing:
                 result = result.sortby(name)
     return result
+
+
+def refuse_unfinished(path: object, attributes: Any) -> None:
+    if attributes.get("kind") == "features" and attributes.get("unfinished"):
+        raise InputError(
+            f"{path} is unfinished: `rmtdist features` is still writing it, or was stopped. "
+            "Wait for it, or run that command again to resume."
+        )
 
 
 def stored_attributes(path: Path) -> dict[str, Any] | None:

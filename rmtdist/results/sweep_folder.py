@@ -28,7 +28,7 @@ def sweep_folder(store: Place) -> Path:
     path = Path(store).expanduser().absolute()
     attributes = stored_attributes(path)
     if attributes is None:
-        if os.path.lexists(path) and not _is_unused(path) and stored_attributes(path) is None:
+        if os.path.lexists(path) and not is_unused(path) and stored_attributes(path) is None:
             raise InputError(
                 f"{path} exists and is not a sweep's store, so it is never written to. "
                 "Choose another name."
@@ -46,7 +46,7 @@ def sweep_folder(store: Place) -> Path:
     return path
 
 
-def _is_unused(path: Path) -> bool:
+def is_unused(path: Path) -> bool:
     """Empty, but for what a writer leaves if it is killed before its first commit."""
     ours = (path / _LOCK, path / _LOCK.parent)
     return path.is_dir() and all(

@@ -7,8 +7,10 @@ from rmtdist.errors import ComputationError, ConvergenceError, InputError, Rmtdi
 
 # Names load on first use, so that `import rmtdist` and `rmtdist --help` stay quick.
 _HOMES = {
+    "adjacency_matrix": "operators.adjacency",
     "as_operator": "operators",
     "cluster": "methods.clustering",
+    "communities": "methods.communities",
     "eigenpairs": "solvers",
     "kernel_matrix": "operators",
     "open_graph": "data",

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rmtdist.cli import features, samples, workflows
+from rmtdist.cli import features, graphs, samples, workflows
 from rmtdist.errors import InputError, RmtdistError
 
 app = typer.Typer(
@@ -58,6 +58,7 @@ for _command in (
     samples.spectrum,
     samples.cluster,
     features.features,
+    graphs.communities,
     samples.example,
     workflows.run,
     workflows.status,

@@ -18,6 +18,7 @@ _MOST_LISTED = 10
 def run_method(
     method: Callable[..., "xr.Dataset"],
     planner: Callable[..., Any],
+    /,
     *,
     has_labels: bool,
     scheduler: str,

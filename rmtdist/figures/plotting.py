@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # Each kind's module has a `draw(result) -> Figure`. It loads on use, as Matplotlib is slow to.
 _MODULES = {
     "cluster": "rmtdist.figures.cluster",
+    "communities": "rmtdist.figures.communities",
     "spectrum": "rmtdist.figures.spectrum",
     "sweep": "rmtdist.figures.sweep",
 }

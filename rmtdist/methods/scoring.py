@@ -26,8 +26,9 @@ def scores(labels: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     }
 
 
-def describe_scores(found: dict[str, float]) -> str:
-    return (
-        f"Against the labels: NMI {found['nmi']:.3f}, ARI {found['ari']:.3f}, "
-        f"{found['error']:.1%} misplaced."
-    )
+def describe_scores(found: dict[str, float], count: int | None = None) -> str:
+    agreement = f"Against the labels: NMI {found['nmi']:.3f}, ARI {found['ari']:.3f}"
+    if np.isnan(error := found["error"]):
+        return f"{agreement}."
+    exactly = f" ({round(error * count):,} of {count:,})" if count else ""
+    return f"{agreement}, {error:.1%} misplaced{exactly}."

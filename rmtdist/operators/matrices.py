@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from rmtdist.data.graphs import Graph
 from rmtdist.data.graphs.adjacency import Adjacency
 from rmtdist.errors import InputError
+from rmtdist.operators.adjacency import adjacency_matrix
 from rmtdist.operators.algebra import Operator
 from rmtdist.operators.layout import Block, Layout
 from rmtdist.operators.options import checked_dtype
@@ -33,6 +35,8 @@ def as_operator(
     """
     if isinstance(matrix, Operator):
         return matrix
+    if isinstance(matrix, Graph):
+        return adjacency_matrix(matrix, dtype=dtype, memory=memory)
     matrix = matrix.data if hasattr(matrix, "dims") else matrix
     lazy, sparse = hasattr(matrix, "dask"), scipy.sparse.issparse(matrix)
     matrix = matrix if lazy or sparse else np.asarray(matrix)

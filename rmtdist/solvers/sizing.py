@@ -36,18 +36,27 @@ def usual_vectors(k: int) -> int:
     return 8 * k + 20 * _RESIDENT_WIDTH
 
 
+def _chebyshev_width(k: int) -> int:
+    width = k + max(_GUARD_VECTORS, k // 4)
+    return width + -width % (VECTOR_MULTIPLE if width <= VECTOR_MULTIPLE else 2 * VECTOR_MULTIPLE)
+
+
+def chebyshev_bytes(k: int, itemsize: int) -> int:
+    """What finding ``k`` eigenpairs of a sparse operator takes, for each of its rows."""
+    block = _chebyshev_width(k) * itemsize
+    return max(_BLOCKS_OF_A_POLYNOMIAL * block, 2 * block + 8 * k)
+
+
 def solver_sizes(operator: Operator, k: int, which: str = "largest") -> Sizes | int | None:
     """The width of a Chebyshev block if products are cheap, else the sizes for Lanczos."""
-    width = k + max(_GUARD_VECTORS, k // 4)
-    width += -width % (VECTOR_MULTIPLE if width <= 4 else 8)
+    width = _chebyshev_width(k)
     if (
         not operator.sparse
         or which == "magnitude"
         or operator.n < max(4 * width, _SIDE_WORTH_ITERATING)
     ):
         return lanczos_sizes(operator, k)
-    block = width * operator.dtype.itemsize
-    need = operator.n * max(_BLOCKS_OF_A_POLYNOMIAL * block, 2 * block + 8 * k)
+    need = operator.n * chebyshev_bytes(k, operator.dtype.itemsize)
     if need > _workspace(operator):
         raise _too_large(operator, k, need)
     return width

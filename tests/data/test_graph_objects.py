@@ -64,7 +64,7 @@ def test_every_object_gives_the_same_graph(convert):
 
 def test_a_clean_csr_matrix_is_not_copied():
     matrix = sparse.csr_array(symmetric().astype(np.float32))
-    strip = open_graph(matrix).strip(0)
+    strip = open_graph(matrix).adjacency.read(range(2))
     assert np.shares_memory(strip.columns, matrix.indices)
     assert np.shares_memory(strip.weights, matrix.data)
     assert open_graph(matrix > 0).strip(0).weights is None

@@ -29,6 +29,7 @@ class _Method(NamedTuple):
 _METHODS = {
     "spectrum": _Method("rmtdist.methods.spectrum", "rmtdist.operators:kernel_matrix"),
     "cluster": _Method("rmtdist.methods.clustering", "rmtdist.operators:kernel_matrix"),
+    "communities": _Method("rmtdist.methods.communities"),
 }
 
 

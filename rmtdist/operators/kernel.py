@@ -103,7 +103,8 @@ def samples_within(table: Any, memory: Memory) -> Samples:
     """Samples that are small beside the budget are read once, not once for each step."""
     budget = Budget.of(memory)
     samples = Samples(table)
-    budget.require(samples.read_bytes * budget.crew.threads, "reading the data", on_workers=True)
+    sharing = math.ceil(budget.crew.threads / budget.crew.processes)
+    budget.require(samples.read_bytes * sharing, "reading the data", on_workers=True)
     return samples.loaded_if_under(0.1 * budget.spare)
 
 
@@ -137,7 +138,7 @@ def kernel_operator(
     )
     demand = _demand(samples, options, groups, mask, dtype, vectors)
     split = unbiased and options.kernel == "rbf" and mask is not None
-    kernel = kernels.rbf_remainder if split else _tile_kernel(options)
+    kernel = kernels.rbf_remainder if split else tile_kernel(options)
 
     storage = None
     # Two thin products a pass beat forming the kernel, unless there are few rows.
@@ -189,7 +190,7 @@ def _draw_mask(n: int, options: KernelOptions) -> Mask | None:
     return TileMask.draw(n, options.keep_kernel, options.seed)
 
 
-def _tile_kernel(options: KernelOptions) -> kernels.Kernel:
+def tile_kernel(options: KernelOptions) -> kernels.Kernel:
     if callable(options.kernel):
         return partial(kernels.of_distance, function=options.kernel)
     if options.kernel == "polynomial":

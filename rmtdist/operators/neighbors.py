@@ -10,18 +10,18 @@ from rmtdist.data.graphs.adjacency import Adjacency
 from rmtdist.data.samples import Samples
 from rmtdist.errors import InputError
 from rmtdist.operators.groups import Group, Groups
-from rmtdist.operators.layout import Block
+from rmtdist.operators.layout import Block, homes_of
 from rmtdist.operators.options import KernelOptions
 from rmtdist.operators.planning import RESIDENT, Demand, plan_without_panels
 from rmtdist.operators.sparse import SparseOperator, SparsePanels
 from rmtdist.runtime.memory import Budget
-from rmtdist.runtime.scheduler import local_threads
+from rmtdist.runtime.scheduler import current_crew, local_threads
 from rmtdist.runtime.tasks import Task, stream
 from rmtdist.tiles.neighbors import Nearest, search_tile
 from rmtdist.tiles.rows import Preparation
 
 _SPAN = 1024
-_MOST_FEATURES_FOR_A_TREE = 8
+MOST_FEATURES_FOR_A_TREE = 8
 _BYTES_PER_NEIGHBOR = 64  # the lists, and the copies that make them symmetric and scale them
 # Rounding may swap neighbours whose squared distances differ by this share, and no others.
 _TOLERATED_ERROR = 1e-3
@@ -46,7 +46,7 @@ def neighbor_graph(
         vectors=vectors,
     )
     entries = 3 * n * options.neighbors // 2  # about half of the neighbours are mutual
-    by_tree = samples.in_memory and samples.p <= _MOST_FEATURES_FOR_A_TREE
+    by_tree = samples.in_memory and samples.p <= MOST_FEATURES_FOR_A_TREE
     flops = 2e6 * n + (0 if by_tree else n**2 * (samples.p + 30))
     reason = "the graph is sparse, and distances are dropped once they are searched"
     plan = plan_without_panels(demand, budget, RESIDENT, reason, flops)
@@ -55,7 +55,7 @@ def neighbor_graph(
         if by_tree:
             return _symmetric(_search_tree(samples, preparation, others))
         nearest, norms = _search_tiles(cut(preparation), others, preparation.dtype)
-        if options.dtype is None and not _clear_of_rounding(nearest, norms):
+        if options.dtype is None and not clear_of_rounding(nearest, norms):
             precise = replace(preparation, dtype=np.dtype(np.float64))
             nearest, _ = _search_tiles(cut(precise), others, precise.dtype)
         return _symmetric(nearest.indices)
@@ -65,10 +65,10 @@ def neighbor_graph(
 
 def _search_tiles(groups: Groups, count: int, dtype: np.dtype) -> tuple[Nearest, np.ndarray]:
     """Each row's nearest others, and its squared norm."""
-    blocks = groups.layout.blocks
+    blocks = homes_of(groups.layout, current_crew().places)
     tasks = [
-        Task(partial(_search_block, block, count), tuple(groups[group] for group in block.groups))
-        for block in blocks
+        Task(partial(_search_block, block, count), tuple(groups[i] for i in block.groups), place)
+        for block, place in blocks.items()
     ]
     nearest = Nearest.none_yet(groups.layout.n, count, dtype)
     for block, found in zip(blocks, stream(tasks, title="Finding neighbours"), strict=True):
@@ -91,7 +91,7 @@ def _search_block(block: Block, count: int, first: Group, second: Group) -> list
     return found
 
 
-def _clear_of_rounding(nearest: Nearest, norms: np.ndarray) -> bool:
+def clear_of_rounding(nearest: Nearest, norms: np.ndarray) -> bool:
     """|x|² + |y|² - 2 x·y cancels when rows are close together and far from the mean."""
     error = 4 * np.finfo(np.float32).eps * norms
     return bool(np.all(error <= _TOLERATED_ERROR * nearest.distances[:, -1]))

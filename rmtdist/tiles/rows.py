@@ -11,7 +11,7 @@ from rmtdist.tiles.lanes import aligned_empty
 _COMPILED_FOR = (np.uint8, np.float32, np.float64)
 
 
-def _readable(block: np.ndarray) -> np.ndarray:
+def readable(block: np.ndarray) -> np.ndarray:
     """The block as one of the few array types that the loops are compiled for."""
     dtype = block.dtype if block.dtype in _COMPILED_FOR else np.dtype(np.float64)
     view = np.ascontiguousarray(block, dtype).view()
@@ -21,7 +21,7 @@ def _readable(block: np.ndarray) -> np.ndarray:
 
 def column_sums(block: np.ndarray) -> np.ndarray:
     """By column: the first value, the sum and squares of the rest less it, minimum, maximum."""
-    return _column_sums(_readable(block))
+    return _column_sums(readable(block))
 
 
 @compiled
@@ -77,7 +77,7 @@ class Preparation:
         """
         values, norms = aligned_empty((height, self.length), self.dtype), np.zeros(height)
         values[len(block) :], values[:, block.shape[1] :] = 0, 0
-        _prepare(_readable(block), self.shift, self.scale, targets, values, norms)
+        _prepare(readable(block), self.shift, self.scale, targets, values, norms)
         if self.keep_data < 1:
             key = stream_key(self.seed, "data")
             _puncture(values, positions, targets, key, self.keep_data, self.boost)

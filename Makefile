@@ -21,7 +21,9 @@ demo: setup
 test: setup
 	$(BIN)/pytest -q -n 2 -m "not full"
 
+# These tests also need PyTorch, which takes several GB.
 test-full: setup
+	$(UV) sync --locked --inexact --quiet --extra features
 	$(BIN)/pytest -q -n 2
 
 lint: setup

@@ -103,19 +103,16 @@ def keeping_torch_threads() -> Iterator[None]:
 
 
 def _load(name: str, weights: str | os.PathLike[str] | None) -> Any:
-    source = None
     if weights is not None:
         weights = Path(weights).expanduser()
         if not weights.is_file():
             raise InputError(f"There is no file of weights at {weights}. Check the path.")
         if not timm.is_model(name):  # timm would ignore the file for a name such as hf-hub:...
             raise InputError(f"Weights need a timm architecture, such as vgg16; got {name!r}.")
-        # timm reads the file with safetensors, or with PyTorch's weights_only, which runs no code.
-        source = {"file": str(weights), "custom_load": False}
     try:
-        return timm.create_model(
-            name, pretrained=True, pretrained_cfg_overlay=source, num_classes=0
-        )
+        if weights is not None:
+            return _with_weights(name, weights)
+        return timm.create_model(name, pretrained=True, num_classes=0)
     except MemoryError:
         raise
     except Exception as error:  # timm, PyTorch, safetensors and the hub share no base class
@@ -125,12 +122,29 @@ def _load(name: str, weights: str | os.PathLike[str] | None) -> Any:
                 f"Cannot load the model {name!r} ({cause}). Check its name and the connection to "
                 "the Hugging Face hub, or give a local file with --weights."
             ) from error
-        if isinstance(error.__cause__ or error, pickle.UnpicklingError) or "weights_only" in cause:
-            cause = "it holds more than tensors, and pickled objects are never loaded"
+        if isinstance(error.__cause__ or error, pickle.UnpicklingError):
+            cause = "it is not a plain file of tensors, and pickled objects are never loaded"
         raise InputError(
             f"Cannot load {weights} into {name} ({cause}). Give that model's state dict as "
             ".safetensors or .pth, or name the right one with --model."
         ) from error
+
+
+def _with_weights(name: str, path: Path) -> Any:
+    state = timm.models.load_state_dict(str(path), weights_only=True)  # which runs no code
+    if not state:
+        raise ValueError("it is empty")  # timm would download the published weights instead
+    # timm leaves missing layers at random values unless the classifier matches too, so the model
+    # first gets the file's own: of any number of classes, under torchvision's name, or none.
+    heads = timm.models.get_pretrained_cfg_value(name, "classifier") or ()
+    heads = *([heads] if isinstance(heads, str) else heads), "classifier.6"
+    classes = next((len(state[f"{head}.weight"]) for head in heads if f"{head}.weight" in state), 0)
+    source = {"state_dict": state, "num_classes": classes, "custom_load": False}
+    module = timm.create_model(
+        name, pretrained=True, pretrained_cfg_overlay=source, num_classes=classes
+    )
+    module.reset_classifier(0)
+    return module
 
 
 def _decode(content: Content) -> Any:

@@ -87,11 +87,11 @@ def open_images(
     if path.is_dir():
         images = _list_folder(path)
         return replace(images, table=open_samples(images.table, **selection))
-    shape = _image_shape(path)
+    shape = image_shape(path)
     return Images(open_samples(path, **selection), shape=shape)
 
 
-def _image_shape(path: Path) -> tuple[int, ...]:
+def image_shape(path: Path) -> tuple[int, ...]:
     try:
         with reading(path), open_bytes(path) as file:
             header = Header.read(file)
@@ -123,7 +123,8 @@ def _list_folder(folder: Path) -> Images:
         coords={"sample": np.array(ids, object)},
     )
     folders = [name.split("/")[:-1] for name in ids]
-    depth = len(os.path.commonprefix(folders))  # an archive often unpacks into one more folder
+    # An archive often unpacks into one more folder, which names no class.
+    depth = len(Path(os.path.commonpath(["/".join(parts) for parts in folders])).parts)
     truth = [parts[depth] if len(parts) > depth else _NO_CLASS for parts in folders]
     if len(set(truth)) > 1:
         table.coords["truth"] = "sample", np.array(truth, object)

@@ -1,17 +1,23 @@
 """Real images, whose noise is far from white."""
 
+import threading
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.sparse.linalg import svds
 from scipy.special import ndtr
 
 from rmtdist.checks import one_of
 from rmtdist.data import open_samples
+from rmtdist.data.images import image_shape
 from rmtdist.errors import InputError
 from rmtdist.experiments.bars import by_position
 from rmtdist.experiments.two_classes import alignment, linear_kernel, sign_error, top_pair
 from rmtdist.methods.spectrum import spectrum
+
+_pair_lock = threading.Lock()
 
 
 def image_spectrum(rng: np.random.Generator, pixels: str, n: int, images: str) -> dict[str, Any]:
@@ -35,13 +41,17 @@ def punctured_images(
     classes: list[int],
     images: str,
     labels: str,
+    model: str | None = None,
+    size: int | None = None,
 ) -> dict[str, float]:
     """Two classes split by the sign of the punctured kernel's top eigenvector.
 
     ``overlap`` is that vector's squared cosine with the one of the whole kernel. The images are
-    the first n/2 of each class, centred, so repeats differ in their masks alone.
+    the first n/2 of each class, centred, so repeats differ in their masks alone. With a timm
+    ``model``, its features of the images at ``size`` pixels take the place of their pixels.
     """
-    pair = _image_pair(images, labels, tuple(classes), n)
+    with _pair_lock:  # or every thread would compute the same features
+        pair = _image_pair(images, labels, tuple(classes), n, model, size)
     _, vector = top_pair(
         linear_kernel(
             rng, pair.samples, keep_data=keep_data, keep_kernel=keep_kernel, mask="bernoulli"
@@ -60,10 +70,10 @@ class _ImagePair:
     def __init__(self, samples: np.ndarray, signs: np.ndarray) -> None:
         x = samples - samples.mean(axis=0)
         self.samples, self.signs = x.astype(np.float32), signs
-        values, axes = np.linalg.eigh(x.T @ x)
-        v = x @ axes[:, -1] / np.sqrt(values[-1])
+        vectors, singular, _ = svds(x, 1, rng=0)
+        v = vectors[:, 0]
         self.vector = v * np.sign(v @ signs)
-        x /= np.sqrt(values[-1])  # so that λ = 1
+        x /= singular[0]  # so that λ = 1
         # For each row i, three sums over the rows j and the features f:
         self._entries = np.vecdot(x @ ((x.T * v**2) @ x), x)  # Σj (Σf x_if x_jf v_j)²
         self._features = x**2 @ (v @ x) ** 2  # Σf (Σj x_if x_jf v_j)²
@@ -89,7 +99,9 @@ class _ImagePair:
 
 
 @lru_cache(maxsize=4)
-def _image_pair(images: str, labels: str, classes: tuple[int, ...], n: int) -> _ImagePair:
+def _image_pair(
+    images: str, labels: str, classes: tuple[int, ...], n: int, model: str | None, size: int | None
+) -> _ImagePair:
     table = open_samples(images, labels=labels, classes=classes)
     rows = [np.flatnonzero(table["truth"] == label)[: n // 2] for label in classes]
     if [len(found) for found in rows] != [n // 2] * 2:
@@ -97,4 +109,16 @@ def _image_pair(images: str, labels: str, classes: tuple[int, ...], n: int) -> _
             f"n={n:,} needs two classes of {n // 2:,} images, and the classes {list(classes)} give "
             f"{[len(found) for found in rows]}. Name two classes, or lower n."
         )
-    return _ImagePair(table[np.concatenate(rows)].to_numpy(), np.repeat([1.0, -1.0], n // 2))
+    samples = table[np.concatenate(rows)].to_numpy()
+    if model is not None:
+        samples = _features(samples.reshape(-1, *image_shape(Path(images))), model, size)
+    return _ImagePair(samples, np.repeat([1.0, -1.0], n // 2))
+
+
+def _features(pixels: np.ndarray, model: str, size: int | None) -> np.ndarray:
+    from rmtdist.data.image_network import Network, keeping_torch_threads
+
+    with keeping_torch_threads():
+        network = Network(model, size=size)
+        batches = np.split(pixels, range(network.batch, len(pixels), network.batch))
+        return np.concatenate([network(list(batch))[0] for batch in batches], dtype=np.float64)

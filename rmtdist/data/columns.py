@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rmtdist.data.choice import AS_FOUND, DROPPED, ColumnChoice
 from rmtdist.data.table import Table, listing
 from rmtdist.errors import InputError
 
@@ -42,7 +43,7 @@ class StrayTextError(InputError):
         super().__init__(
             f"{place}, column {name!r}: {value!r} is not a plain number, though the column is "
             "numeric. Correct the cell (no units, currency signs or thousands separators; empty "
-            "if the value is missing), or remove the column."
+            "if the value is missing), or leave the column out with --drop."
         )
         self.name, self.position, self.value = name, position, value
 
@@ -60,19 +61,29 @@ class ColumnPlan:
     """
 
     def __init__(
-        self, head: pd.DataFrame, *, label: str | None = None, parses_text: bool = False
+        self,
+        head: pd.DataFrame,
+        *,
+        label: str | None = None,
+        choice: ColumnChoice = AS_FOUND,
+        parses_text: bool = False,
     ) -> None:
         self.names = head.columns
         self.numeric: list[int] = []
         self.kept: list[int] = []
         self._reasons: dict[int, str] = {}
         self._label = next((j for j, name in enumerate(self.names) if str(name) == label), None)
+        self._index = next((j for j, n in enumerate(self.names) if str(n) == choice.index), None)
+        self._choice, self._wanted = choice, choice.wanted(self.names)
+        self._forced = choice.forced(self.names)
         candidates = 0
-        for j, (name, column) in enumerate(head.items()):
-            reason = "labels" if j == self._label else _reason(name, column)
+        for j, (_, column) in enumerate(head.items()):
+            reason = self._why_not(j, column)
             if reason is None and (parses_text or column.dtype.kind in "biufc"):
                 self.numeric.append(j)
-            elif reason not in ("text", "date"):
+            elif reason == DROPPED:
+                self._reasons[j] = reason
+            elif j == self._index or reason not in ("text", "date"):
                 self.kept.append(j)
             elif candidates < _MOST_ID_CANDIDATES and _can_name_rows(column):
                 self.kept.append(j)
@@ -85,13 +96,14 @@ class ColumnPlan:
         whole = dict(zip(self.kept, kept, strict=True))
         late = {}
         for j, column in whole.items():
-            reason = "labels" if j == self._label else _reason(self.names[j], column)
+            reason = self._why_not(j, column)
             if reason:
                 reasons[j] = reason
             else:
                 late[j] = as_numbers(column, self.names[j], j)
         features = [*self.numeric, *late]
         if not features:
+            self._choice.refuse_unknown(self.names)
             found = listing(f"{self.names[j]} ({reasons[j]})" for j in sorted(reasons))
             raise InputError(f"The table has no column of numbers to compute on: only {found}.")
         if late:
@@ -110,6 +122,16 @@ class ColumnPlan:
             {self._shown(j): reasons[j] for j in sorted(reasons)},
             {str(self.names[j]): column.array for j, column in aside.items()},
         )
+
+    def _why_not(self, j: int, column: pd.Series) -> str | None:
+        if j == self._label:
+            return "labels"
+        if self._forced[j]:
+            return None
+        reason = _reason(self.names[j], column)
+        if j == self._index:
+            return "date" if reason == "date" else "id"
+        return reason or (None if self._wanted[j] else DROPPED)
 
     def _ids(self, columns: dict[int, pd.Series], reasons: dict[int, str]) -> pd.Index | None:
         for wanted in _ID_PREFERENCE:

@@ -10,32 +10,44 @@ from pathlib import Path
 from typing import Any
 
 from rmtdist.data.binary import Header, is_binary_array, open_bytes
+from rmtdist.data.choice import AS_FOUND, ColumnChoice
 from rmtdist.data.objects import refuse_variable
 from rmtdist.data.table import Table
 from rmtdist.errors import InputError, RmtdistError
 
 _SIGNATURES = {b"PK\x03\x04": "npz", b"PK\x05\x06": "npz", b"\x89HDF": "hdf5", b"PAR1": "parquet"}
 _ZARR_FILES = ("zarr.json", ".zarray", ".zgroup")
-_UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".h5ad", ".mat", ".pkl", ".pickle", ".json", ".rds")
-_FORMATS = ".npy, .npz, Zarr, HDF5, Parquet, CSV, TSV or IDX"
+_BY_SUFFIX = {".h5ad": "anndata"} | dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "workbook")
+_UNREAD_SUFFIXES = (".mat", ".pkl", ".pickle", ".json", ".rds")
+_FORMATS = ".npy, .npz, Zarr, HDF5, Parquet, CSV, TSV, Excel, AnnData or IDX"
 
 
-def read_file(path: Path, *, variable: str | None, label: str | None) -> Table:
+def read_file(
+    path: Path, *, variable: str | None, label: str | None, choice: ColumnChoice = AS_FOUND
+) -> Table:
     with reading(path):
         kind = file_format(path)
         if kind in ("npz", "hdf5", "zarr"):
             from rmtdist.data import containers
 
             return containers.READERS[kind](path, variable=variable, label=label)
-        refuse_variable(variable)
+        if kind == "anndata":
+            from rmtdist.data.annotated import read_anndata
+
+            return read_anndata(path, variable=variable, label=label)
+        if kind != "workbook":
+            refuse_variable(variable)
         if kind == "parquet":
             from rmtdist.data.parquet import read_parquet
 
-            return read_parquet(path, label=label)
-        if kind == "text":
+            return read_parquet(path, label=label, choice=choice)
+        if kind in ("text", "workbook"):
+            from rmtdist.data.delimited import DelimitedFile
             from rmtdist.data.text_table import read_text_table
+            from rmtdist.data.workbook import Sheet
 
-            return read_text_table(path, label=label)
+            cells = DelimitedFile(path) if kind == "text" else Sheet(path, variable)
+            return read_text_table(cells, label=label, choice=choice)
         with open_bytes(path) as file:
             header = Header.read(file)
             if isinstance(file, gzip.GzipFile):
@@ -51,6 +63,10 @@ def read_label_file(path: Path) -> Any:
             from rmtdist.data.delimited import DelimitedFile
 
             return DelimitedFile(path).frame()
+        if kind == "workbook":
+            from rmtdist.data.workbook import Sheet
+
+            return Sheet(path).frame()
         if kind != "array":
             raise InputError(f"Labels cannot be read from {path}. Use .npy, IDX, CSV or text.")
         with open_bytes(path) as file:
@@ -76,7 +92,7 @@ def file_format(path: Path, formats: str = _FORMATS) -> str:
         raise InputError(f"{path} is empty.")
     if is_binary_array(start):
         return "array"
-    return _SIGNATURES.get(start[:4], "text")
+    return _BY_SUFFIX.get(path.suffix.lower()) or _SIGNATURES.get(start[:4], "text")
 
 
 @contextmanager

@@ -11,8 +11,8 @@ import xarray as xr
 from numpy.typing import ArrayLike, DTypeLike
 
 from rmtdist.data.chunks import chunk_rows, lazy_blocks, lazy_rows, row_edges
-from rmtdist.data.opening import as_data_array
-from rmtdist.data.table import Table, listing
+from rmtdist.data.opening import open_samples
+from rmtdist.data.table import Table, as_data_array, listing
 from rmtdist.errors import InputError
 from rmtdist.runtime.threads import single_threaded_blas
 
@@ -64,7 +64,7 @@ def gaussian_mixture(
     values = _Mixture(noise, centres, truth.astype(np.min_scalar_type(len(centres)))).lazy(
         chunks, np.dtype(dtype)
     )
-    return as_data_array(Table(values, coordinates={"truth": truth}))
+    return open_samples(as_data_array(Table(values, coordinates={"truth": truth})))
 
 
 def spiked_model(

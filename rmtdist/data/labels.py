@@ -25,7 +25,8 @@ def take_labels(table: Table, labels: Any) -> np.ndarray:
 
 def find_labels(table: Table, labels: Any, column_name: str | None = None) -> Any:
     """The labels that a name or a path stands for. ``column_name`` picks one of several columns."""
-    if isinstance(labels, str) and (column := _take_column(table, labels)) is not None:
+    named = isinstance(labels, str) and (labels in table.columns or table.names is not None)
+    if named and (column := table.take_column(labels, "labels")) is not None:
         labels = column
     elif isinstance(labels, str | os.PathLike):
         path = Path(labels).expanduser()
@@ -83,17 +84,6 @@ def _same_class(name: Any, label: Any) -> bool:
         return not isinstance(label, str) and float(name) == float(label)
     except (TypeError, ValueError):
         return False
-
-
-def _take_column(table: Table, name: str) -> Any:
-    if name in table.columns:
-        return table.columns[name]
-    if table.names is None or not (is_label := table.names.astype(str) == name).any():
-        return None
-    column = table.values[:, int(is_label.argmax())]
-    table.values, table.names = table.values[:, ~is_label], table.names[~is_label]
-    table.set_aside[name] = "labels"
-    return column
 
 
 def _label_column(frame: pd.DataFrame, table: Table, chosen: str | None) -> pd.Series:

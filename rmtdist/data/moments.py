@@ -12,6 +12,7 @@ from rmtdist.tiles.rows import column_sums
 
 _LARGEST_VALUE = 1e140  # sums of squares must stay within float64
 _SMALLEST_SPREAD = 1e-140
+_REMEDY = "Choose what to do with --missing drop-rows, drop-columns or mean."
 
 
 @dataclass(frozen=True)
@@ -76,25 +77,36 @@ def merge_moments(blocks: Iterable[BlockMoments], table: xr.DataArray) -> Moment
     return Moments(mean, squares / count, minimum, maximum)
 
 
-def _name(table: xr.DataArray, dimension: str, position: int) -> str:
-    return repr(table[dimension].values[position : position + 1].tolist()[0])
+def name_at(table: xr.DataArray, dimension: str, position: int) -> str:
+    names = table.indexes[dimension][position : position + 1]
+    return repr((names.astype(str) if names.dtype.kind in "mM" else names).tolist()[0])
+
+
+def place_of(table: xr.DataArray, row: int, column: int) -> str:
+    return f"row {name_at(table, 'sample', row)}, column {name_at(table, 'feature', column)}"
+
+
+def missing_values(count: int, first: str, remedy: str = _REMEDY) -> InputError:
+    return InputError(
+        f"The data hold {count:,} missing or infinite value{'s' * (count > 1)}. The first is "
+        f"{first}. {remedy}"
+    )
 
 
 def _unusable_values(
     table: xr.DataArray, count: int, row: int, column: int, value: float
 ) -> InputError:
-    return InputError(
-        f"The data hold {count:,} missing or infinite value{'s' * (count > 1)}. The first is "
-        f"{value} in row {_name(table, 'sample', row)}, column {_name(table, 'feature', column)}. "
-        "Fill or remove them."
-    )
+    remedy = _REMEDY if np.isnan(value) else f"Empty the infinite cells. {_REMEDY}"
+    if table.attrs.get("shaping", {}).get("transpose"):
+        remedy += " Rows and columns are those of the transposed table."
+    return missing_values(count, f"{value} in {place_of(table, row, column)}", remedy)
 
 
 def _check_range(table: xr.DataArray, minimum: np.ndarray, maximum: np.ndarray) -> None:
     size = np.maximum(-minimum, maximum)
     if size.max() > _LARGEST_VALUE:
         raise InputError(
-            f"Column {_name(table, 'feature', int(size.argmax()))} holds a value of size "
+            f"Column {name_at(table, 'feature', int(size.argmax()))} holds a value of size "
             f"{size.max():.3g}, whose square cannot be summed. Change the units."
         )
     if 0 < (spread := (maximum - minimum).max()) < _SMALLEST_SPREAD:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from rmtdist.data.choice import AS_FOUND, ColumnChoice
 from rmtdist.data.columns import ColumnPlan
 from rmtdist.data.table import Table, listing, matrix_shape
 from rmtdist.errors import InputError
@@ -19,7 +20,9 @@ SPARSE_REFUSAL = (
 _USUAL_NAMES = ("x", "data", "samples", "features")
 
 
-def read_object(source: Any, *, variable: str | None, label: str | None) -> Table:
+def read_object(
+    source: Any, *, variable: str | None, label: str | None, choice: ColumnChoice = AS_FOUND
+) -> Table:
     if isinstance(source, xr.Dataset):
         return read_dataset(source, variable=variable, label=label)
     refuse_variable(variable)
@@ -28,9 +31,9 @@ def read_object(source: Any, *, variable: str | None, label: str | None) -> Tabl
     if isinstance(source, pd.Series):
         source = source.to_frame()
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source, label)
+        return _from_frame(source, label, choice)
     if hasattr(source, "to_dask_array"):
-        return _from_dask_frame(source, label)
+        return _from_dask_frame(source, label, choice)
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(source):
         raise InputError(SPARSE_REFUSAL)
     return Table(_as_matrix(source))
@@ -125,9 +128,9 @@ def _from_data_array(array: xr.DataArray) -> Table:
     )
 
 
-def _from_frame(frame: pd.DataFrame, label: str | None) -> Table:
+def _from_frame(frame: pd.DataFrame, label: str | None, choice: ColumnChoice) -> Table:
     matrix_shape(frame.shape, np.dtype(float))
-    plan = ColumnPlan(frame, label=label)
+    plan = ColumnPlan(frame, label=label, choice=choice)
     numbers = frame if len(plan.numeric) == frame.shape[1] else frame.iloc[:, plan.numeric]
     values = numbers.to_numpy()
     if values.dtype == object:  # nullable columns, or booleans among numbers
@@ -135,11 +138,11 @@ def _from_frame(frame: pd.DataFrame, label: str | None) -> Table:
     return plan.finish(values, [frame.iloc[:, j] for j in plan.kept], own_ids(frame.index))
 
 
-def _from_dask_frame(frame: Any, label: str | None) -> Table:
+def _from_dask_frame(frame: Any, label: str | None, choice: ColumnChoice) -> Table:
     frame = frame.to_frame() if frame.ndim == 1 else frame
     head = frame.head(1000, npartitions=-1)
     matrix_shape(head.shape, np.dtype(float))
-    plan = ColumnPlan(head, label=label)
+    plan = ColumnPlan(head, label=label, choice=choice)
     kept = frame.iloc[:, plan.kept].compute()
     values = frame.iloc[:, plan.numeric].astype(np.float64).to_dask_array(lengths=True)
     ids = own_ids(kept.index) if kept.index.is_unique else None  # partitions may each start at 0

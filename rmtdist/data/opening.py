@@ -2,18 +2,27 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import xarray as xr
 
+from rmtdist.checks import one_of
+from rmtdist.data.choice import DROPPED, ColumnChoice, apply_choice, as_patterns
 from rmtdist.data.files import read_file
 from rmtdist.data.labels import rows_of_classes, take_labels
-from rmtdist.data.objects import read_object
-from rmtdist.data.table import Table, matrix_shape
+from rmtdist.data.objects import own_ids, read_object
+from rmtdist.data.shaping import (
+    REMEDIES,
+    TRANSFORMS,
+    Shaping,
+    feature_names,
+    shape_values,
+    with_features_of,
+)
+from rmtdist.data.table import Table, as_data_array, take_rows
 from rmtdist.errors import InputError
 
 
@@ -36,14 +45,15 @@ def open_samples(
 
     Files give a Dask array chunked by rows; objects in memory are not copied. Text, date and id
     columns are never features: ``attrs["set_aside"]`` lists them, each with its reason.
+    ``attrs["shaping"]`` records what was done, for `open_like`.
 
     Parameters
     ----------
     source
-        A path (.npy, .npz, Zarr, HDF5, Parquet, CSV, TSV, IDX), or a NumPy, Dask, pandas or
-        xarray object. Samples are rows; further axes are flattened.
+        A path (.npy, .npz, Zarr, HDF5, Parquet, CSV, TSV, Excel, AnnData, IDX), or a NumPy,
+        Dask, pandas or xarray object. Samples are rows; further axes are flattened.
     variable
-        The array to use, where the source holds several.
+        The array or sheet to use, where the source holds several.
     labels
         The known classes, which become the coordinate ``truth``: the name of a column or of
         another array in the source, a file, or an array. Joined by id if both sides have ids.
@@ -51,43 +61,95 @@ def open_samples(
         Keep only the samples with these labels.
     limit
         Then keep only this many, from the start.
+    transpose
+        The samples are the source's columns.
+    index, columns, drop
+        The column that names the rows, the only columns to use, and columns to leave out, all as
+        in the source, before transposing. The last two take names or patterns such as ``"V*"``.
+    transform
+        ``"log"``, ``"log-returns"`` of prices, or ``"unit-rows"`` for cosine distance.
+    missing
+        ``"drop-rows"`` (samples), ``"drop-columns"`` (features) or ``"mean"``. Otherwise missing
+        values stay NaN, which every method refuses.
+    scale
+        Last, centre each feature and give it unit variance.
     """
-    if limit is not None and (not isinstance(limit, Integral) or limit < 1):
-        raise InputError(f"limit must be a whole number of at least 1, not {limit!r}.")
-    if transpose or index or columns or drop or scale or transform or missing:
-        raise NotImplementedError("Tables cannot be reshaped yet.")
-    if variable is None and labels is None and _is_open(source):
-        samples = source
-    else:
-        label = labels if isinstance(labels, str) else None
-        if isinstance(source, str | os.PathLike):
-            table = read_file(Path(source).expanduser(), variable=variable, label=label)
-            table.attrs["source"] = os.fspath(source)
-        else:
-            table = read_object(source, variable=variable, label=label)
-        if labels is not None:
-            table.coordinates["truth"] = take_labels(table, labels)
-        samples = as_data_array(table)
-    if "shaping" not in samples.attrs:
-        features = samples.indexes["feature"].astype(str).tolist()
-        samples = samples.assign_attrs(shaping={"variable": variable, "features": features})
-    if classes is not None:
-        if "truth" not in samples.coords:
-            raise InputError("Choosing classes needs the labels. Give them with --labels.")
-        return _take_rows(samples, rows_of_classes(samples["truth"].to_numpy(), classes)[:limit])
-    return samples if limit is None else samples.isel(sample=slice(limit))
+    _check_limit(limit)
+    shaping = Shaping(
+        variable,
+        None if index is None else str(index),
+        bool(transpose),
+        None if transform is None else one_of("transform", transform, TRANSFORMS),
+        _remedy(missing),
+    )
+    choice = ColumnChoice(shaping.index, as_patterns("columns", columns), as_patterns("drop", drop))
+    earlier = _shaping_of(source)
+    if earlier and shaping == Shaping() and not (choice.columns or choice.drop or scale):
+        samples = source if labels is None else _arranged(source, shaping, choice, labels)[0]
+        if samples.shape == source.shape:  # unless a feature held the labels
+            return _some_rows(samples, classes, limit)
+    samples, shaping = _arranged(source, shaping, choice, labels)
+    width = samples.shape[1]
+    samples = _some_rows(samples.assign_attrs(shaping=shaping.record()), classes, limit)
+    samples, shaping = shape_values(samples, shaping, scale=scale)
+    if samples.shape[1] < width:
+        shaping = replace(shaping, n_features=samples.shape[1], features=feature_names(samples))
+    return samples.assign_attrs(
+        shaping=replace(shaping, after=earlier and earlier.record()).record()
+    )
 
 
-def open_like(source: Any, shaping: Mapping[str, Any], **options: Any) -> xr.DataArray:
+def open_like(
+    source: Any,
+    shaping: Mapping[str, Any],
+    *,
+    variable: str | None = None,
+    labels: Any = None,
+    classes: Any = None,
+    limit: int | None = None,
+    index: str | None = None,
+    missing: str | None = None,
+) -> xr.DataArray:
     """Open new rows as earlier ones were opened. ``shaping`` is their ``attrs["shaping"]``.
 
-    ``options`` are ``variable``, ``labels``, ``classes``, ``limit``, ``index`` and ``missing``.
+    The same features are taken by name and transformed alike, with the earlier rows' fill values
+    and scale. ``missing="drop-rows"`` overrules what was done then; the rest are as for
+    `open_samples`.
     """
-    samples = open_samples(source, **options)
-    found = samples.indexes["feature"].astype(str).get_indexer(shaping["features"])
-    if (found < 0).any():
-        raise InputError(f"The new rows lack the column {shaping['features'][found.argmin()]!r}.")
-    return samples.isel(feature=found)
+    _check_limit(limit)
+    recorded = Shaping.of(shaping)
+    if (missing := _remedy(missing)) not in (None, "drop-rows", recorded.missing):
+        raise InputError(
+            f"The earlier rows were not opened with missing={missing!r}, so new ones cannot be. "
+            "Use --missing drop-rows, or start again from the earlier rows."
+        )
+    if _shaping_of(source) == recorded:
+        samples = open_samples(source, labels=labels, classes=classes, limit=limit)
+        return shape_values(samples, Shaping(missing=missing), scale=False)[0]
+    if recorded.after:
+        first = None if recorded.transpose else labels
+        source = open_like(
+            source, recorded.after, variable=variable, labels=first, index=index, missing=missing
+        )
+        variable, index, labels = None, None, labels if recorded.transpose else None
+    # Columns that were dropped for their gaps are not among the features, and no more may go.
+    kept = None if recorded.missing == "drop-columns" else recorded.missing
+    steps = replace(recorded, missing="drop-rows" if missing == "drop-rows" else kept)
+    if variable is not None or not isinstance(source, str | os.PathLike | xr.Dataset):
+        steps = replace(steps, variable=variable)
+    needed = [*(recorded.features or ()), *filter(None, [recorded.first_date])]
+    choice = ColumnChoice(
+        index or recorded.index,
+        drop=tuple(recorded.dropped),
+        features=frozenset(() if recorded.transpose else needed),
+        inherited=True,
+    )
+    samples, found = _arranged(source, steps, choice, labels)
+    if index is not None and index not in samples.attrs["set_aside"]:
+        ColumnChoice(index).refuse_unknown([*samples.attrs["set_aside"], *feature_names(samples)])
+    samples = with_features_of(samples, recorded, named=found.features is not None)
+    samples = _some_rows(samples.assign_attrs(shaping=recorded.record()), classes, limit)
+    return shape_values(samples, steps, scale=recorded.mean is not None)[0]
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -107,51 +169,81 @@ def recorded_options(table_options: Mapping[str, Any]) -> dict[str, Any]:
     return options
 
 
-def as_data_array(table: Table) -> xr.DataArray:
-    n, p = matrix_shape(table.values.shape, table.values.dtype)
-    along = {name: ("sample", values) for name, values in table.coordinates.items()}
-    samples = xr.DataArray(
-        table.values,
-        dims=("sample", "feature"),
-        coords={"sample": _index(table.ids, n), "feature": _index(table.names, p), **along},
-        attrs=table.attrs | {"set_aside": table.set_aside},
+def _arranged(
+    source: Any, shaping: Shaping, choice: ColumnChoice, labels: Any
+) -> tuple[xr.DataArray, Shaping]:
+    """The chosen columns with samples in rows and labels joined, and the record so far."""
+    label = labels if isinstance(labels, str) else None
+    table = _read(source, variable=shaping.variable, label=label, choice=choice)
+    if labels is not None and not shaping.transpose:
+        table.coordinates["truth"] = take_labels(table, labels)
+    apply_choice(table, choice)
+    if shaping.transform == "log-returns":
+        from rmtdist.data.transforms import log_returns
+
+        names = table.feature_names()
+        table = log_returns(table, allow_missing=shaping.missing is not None)
+        if len(used := names.difference(table.feature_names())):
+            shaping = replace(shaping, first_date=str(used[0]))
+    if shaping.transpose:
+        from rmtdist.data.transposing import transposed
+
+        if label in table.set_aside:
+            raise InputError(
+                f"With --transpose the samples are columns, so the column {label!r} cannot hold "
+                "their labels. Give a file of ids and labels, or the name of a row of numbers."
+            )
+        dropped = [name for name, reason in table.set_aside.items() if reason == DROPPED]
+        table, shaping = transposed(table), replace(shaping, dropped=dropped)
+        if labels is not None:
+            table.coordinates["truth"] = take_labels(table, labels)
+    samples = as_data_array(table)
+    features = (
+        None if own_ids(table.names) is None and not _thinned(table) else feature_names(samples)
     )
-    samples.name = None  # xarray would borrow the name of Dask's tasks
-    return samples
+    return samples, replace(shaping, n_features=samples.shape[1], features=features)
 
 
-def _is_open(source: Any) -> bool:
-    return (
+def _thinned(table: Table) -> bool:
+    """Whether positions stand in for names, because some of an array's columns were left out."""
+    return table.names is not None and bool(table.set_aside)
+
+
+def _read(source: Any, **options: Any) -> Table:
+    if not isinstance(source, str | os.PathLike):
+        return read_object(source, **options)
+    table = read_file(Path(source).expanduser(), **options)
+    table.attrs["source"] = os.fspath(source)
+    return table
+
+
+def _check_limit(limit: int | None) -> None:
+    if limit is not None and (not isinstance(limit, Integral) or limit < 1):
+        raise InputError(f"limit must be a whole number of at least 1, not {limit!r}.")
+
+
+def _remedy(missing: str | None) -> str | None:
+    return None if missing is None else one_of("missing", missing, REMEDIES)
+
+
+def _some_rows(samples: xr.DataArray, classes: Any, limit: int | None) -> xr.DataArray:
+    if classes is None:
+        return samples if limit is None else samples.isel(sample=slice(limit))
+    if "truth" not in samples.coords:
+        raise InputError("Choosing classes needs the labels. Give them with --labels.")
+    return take_rows(samples, rows_of_classes(samples["truth"].to_numpy(), classes)[:limit])
+
+
+def _shaping_of(source: Any) -> Shaping | None:
+    """The record of samples that are already open, unless their features have changed since."""
+    is_open = (
         isinstance(source, xr.DataArray)
         and source.dims == ("sample", "feature")
-        and "set_aside" in source.attrs
+        and {"set_aside", "shaping"} <= source.attrs.keys()
         and {"sample", "feature"} <= source.coords.keys()
         and source.dtype.kind in "biuf"
         and source.size > 0
     )
-
-
-def _index(names: pd.Index | None, length: int) -> pd.Index:
-    """An index of a type that NumPy and Zarr can hold."""
-    if names is None:
-        return pd.RangeIndex(length)
-    if isinstance(names, pd.MultiIndex):
-        names = names.map(lambda levels: " ".join(map(str, levels)))
-    if isinstance(names.dtype, np.dtype) and names.dtype.kind != "O":
-        return names.rename(None)
-    if names.dtype.kind in "iuf" and not names.hasnans:
-        return pd.Index(names.to_numpy())
-    return (names.astype(str).fillna("") if names.hasnans else names.astype(str)).rename(None)
-
-
-def _take_rows(samples: xr.DataArray, rows: np.ndarray) -> xr.DataArray:
-    chosen = samples.isel(sample=rows)
-    if samples.chunks is None:
-        return chosen
-    import dask.array as da
-
-    # Each chunk is thinned alone: Dask's own indexing would shuffle rows between chunks.
-    edges = np.cumsum([0, *samples.chunks[0]])
-    within = np.split(rows, np.searchsorted(rows, edges[1:-1]))
-    parts = [samples.data.blocks[i][own - edges[i]] for i, own in enumerate(within) if len(own)]
-    return chosen.copy(deep=False, data=da.concatenate(parts))
+    if is_open and (shaping := Shaping.of(source.attrs["shaping"])).describes(source):
+        return shaping
+    return None

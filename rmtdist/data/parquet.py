@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from rmtdist.data.choice import ColumnChoice
 from rmtdist.data.chunks import CHUNK_BYTES, chunk_rows, lazy_rows
 from rmtdist.data.columns import ColumnPlan
 from rmtdist.data.objects import own_ids
@@ -25,7 +26,7 @@ _WITHOUT_NAN = ("BOOLEAN", "INT32", "INT64")
 _LARGEST_GROUP_BYTES = 4 * CHUNK_BYTES
 
 
-def read_parquet(path: Path, *, label: str | None) -> Table:
+def read_parquet(path: Path, *, label: str | None, choice: ColumnChoice) -> Table:
     files = parquet_files(path.resolve())
     schema = pq.read_schema(files[0])
     groups = _row_groups(files, schema)
@@ -37,7 +38,7 @@ def read_parquet(path: Path, *, label: str | None) -> Table:
     vectors = {f.name: head[f.name] for f in head.schema if f.name != label and _is_vector(f.type)}
     widths = {name: max(1, len(column[0].values or ())) for name, column in vectors.items()}
     flat = _flattened(head, widths)
-    plan = ColumnPlan(flat.to_pandas(ignore_metadata=True), label=label)
+    plan = ColumnPlan(flat.to_pandas(ignore_metadata=True), label=label, choice=choice)
 
     numeric = [flat.schema.field(j) for j in plan.numeric]
     values = np.empty((n, 0))

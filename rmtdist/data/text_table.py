@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from rmtdist.data.choice import ColumnChoice
 from rmtdist.data.chunks import held_rows
 from rmtdist.data.columns import ColumnPlan, StrayTextError
 from rmtdist.data.delimited import DelimitedFile
@@ -17,9 +18,8 @@ from rmtdist.errors import InputError
 _SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "average", "mean")
 
 
-def read_text_table(path: Path, *, label: str | None) -> Table:
-    file = DelimitedFile(path)
-    plan, types = _plan(file, label)
+def read_text_table(file: DelimitedFile, *, label: str | None, choice: ColumnChoice) -> Table:
+    plan, types = _plan(file, label, choice)
     numeric, kept = [str(j) for j in plan.numeric], [str(j) for j in plan.kept]
     aside: list[pa.Table] = []
 
@@ -37,10 +37,10 @@ def read_text_table(path: Path, *, label: str | None) -> Table:
         table = plan.finish(values, [file.typed(text) for text in pa.concat_tables(aside).columns])
     except StrayTextError as error:
         raise file.stray_text(error.position, error.value) from None
-    _refuse_summary_row(table, path)
+    _refuse_summary_row(table, file.path)
     if isinstance(table.values, np.ndarray):
         table.values = held_rows(table.values)
-    if not file.layout.has_header:
+    if not file.layout.has_header and not choice.mentions(file.layout.names):
         table.names = None
     # Separators at the ends of the rows are not columns.
     table.set_aside = {
@@ -53,10 +53,12 @@ def read_text_table(path: Path, *, label: str | None) -> Table:
     return table
 
 
-def _plan(file: DelimitedFile, label: str | None) -> tuple[ColumnPlan, dict[int, pa.DataType]]:
+def _plan(
+    file: DelimitedFile, label: str | None, choice: ColumnChoice
+) -> tuple[ColumnPlan, dict[int, pa.DataType]]:
     head = file.head()
     frame = head.to_pandas(use_threads=False).set_axis(pd.Index(file.layout.names), axis=1)
-    plan = ColumnPlan(frame, label=label, parses_text=True)
+    plan = ColumnPlan(frame, label=label, choice=choice, parses_text=True)
     found = head.schema.types
     types = {j: found[j] if pa.types.is_boolean(found[j]) else pa.float64() for j in plan.numeric}
     return plan, types | dict.fromkeys(plan.kept, pa.string())

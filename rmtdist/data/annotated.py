@@ -1,0 +1,81 @@
+"""Samples from an AnnData file. The matrix, dense or sparse, is read a block at a time."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rmtdist.data.chunks import lazy_rows
+from rmtdist.data.table import Table, listing
+from rmtdist.data.transposing import transposed_values
+from rmtdist.errors import ComputationError, InputError
+
+
+def read_anndata(path: Path, *, variable: str | None, label: str | None) -> Table:
+    try:
+        from anndata.io import read_elem, sparse_dataset
+    except ImportError:
+        raise InputError(
+            f"Reading {path} needs an optional library: pip install 'rmtdist[anndata]'."
+        ) from None
+    import h5py
+
+    with h5py.File(path, "r") as file:
+        if not all(isinstance(file.get(part), h5py.Group) for part in ("obs", "var")):
+            raise InputError(f"{path} is not a current AnnData file. Save it again with anndata.")
+        name = _matrix_name(file, variable, path)
+        matrix = file[name] if isinstance(file[name], h5py.Dataset) else sparse_dataset(file[name])
+        by_columns = getattr(matrix, "format", "") == "csc"
+        shape = matrix.shape[::-1] if by_columns else matrix.shape
+        values = lazy_rows(_Lines(str(path.resolve()), name), shape, matrix.dtype)
+        cells = read_elem(file["obs"])
+        genes = read_elem(file["raw/var" if name == "raw/X" else "var"])
+    return Table(
+        transposed_values(values) if by_columns else values,
+        cells.index,
+        None if name.startswith("obsm/") else genes.index,
+        {label: "labels"} if label is not None and label in cells else {},
+        {str(name): column.array for name, column in cells.items()},
+    )
+
+
+def _matrix_name(file: Any, variable: str | None, path: Path) -> str:
+    inner = [f"{group}/{name}" for group in ("layers", "obsm") for name in file.get(group, ())]
+    names = [
+        name
+        for name in ("X", "raw/X", *inner)
+        if name in file and file[name].attrs.get("encoding-type") not in ("dataframe", "null")
+    ]
+    wanted = variable or "X"
+    for name in names:
+        if wanted in (name, name.split("/")[-1]):
+            return name
+    raise InputError(
+        f"{path} has no matrix {wanted!r}. Pick one of {listing(names, 20)} with --variable."
+    )
+
+
+@dataclass(frozen=True)
+class _Lines:
+    """Rows, or the columns of a matrix that is stored by columns."""
+
+    path: str
+    name: str
+
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        import h5py
+        from anndata.io import sparse_dataset
+
+        try:
+            with h5py.File(self.path, "r") as file:
+                if isinstance(file[self.name], h5py.Dataset):
+                    return file[self.name][start:stop]
+                matrix = sparse_dataset(file[self.name])
+                lines = matrix[:, start:stop].T if matrix.format == "csc" else matrix[start:stop]
+                return lines.toarray()
+        except OSError as error:
+            raise ComputationError(
+                f"{self.path} can no longer be read ({error}). It must stay unchanged while in "
+                "use, and every worker must see it at this path."
+            ) from error

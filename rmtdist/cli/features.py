@@ -4,7 +4,7 @@ import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -40,7 +40,7 @@ def features(
     from rmtdist.data.features import DEFAULT_MODEL, extract_features
     from rmtdist.runtime.scheduler import using_scheduler
 
-    selection = {"labels": labels, "classes": classes, "limit": limit}
+    selection: dict[str, Any] = {"labels": labels, "classes": classes, "limit": limit}
     with using_scheduler(scheduler):
         done = extract_features(
             images, out, model=model or DEFAULT_MODEL, weights=weights, size=size, **selection

@@ -140,7 +140,7 @@ def _with_weights(name: str, path: Path) -> Any:
     heads = *([heads] if isinstance(heads, str) else heads), "classifier.6"
     classes = next((len(state[f"{head}.weight"]) for head in heads if f"{head}.weight" in state), 0)
     source = {"state_dict": state, "num_classes": classes, "custom_load": False}
-    module = timm.create_model(
+    module: Any = timm.create_model(
         name, pretrained=True, pretrained_cfg_overlay=source, num_classes=classes
     )
     module.reset_classifier(0)

@@ -9,6 +9,7 @@ from rmtdist.errors import ComputationError, ConvergenceError, InputError, Rmtdi
 _HOMES = {
     "adjacency_matrix": "operators.adjacency",
     "as_operator": "operators",
+    "assign": "methods.assigning",
     "cluster": "methods.clustering",
     "communities": "methods.communities",
     "eigenpairs": "solvers",

@@ -54,7 +54,7 @@ def _draw_spectrum(axes: Axes, result: xr.Dataset) -> None:
         np.full(len(values), 0.03),
         22,
         style.ORANGE,
-        "v",
+        marker="v",
         lw=0,
         label="Leading",
         **on_the_axis,

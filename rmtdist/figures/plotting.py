@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import xarray as xr
 
+from rmtdist.storage import Location, Place, RemotePath, locate
 from rmtdist.errors import InputError
 from rmtdist.results import open_results
 from rmtdist.results.replacing import check_folder, replacing
@@ -25,19 +26,19 @@ _SUFFIXES = (".png", ".pdf", ".svg")
 SIGNATURE = "Drawn by rmtdist, with Matplotlib"
 
 
-def check_figure_path(path: str | os.PathLike[str]) -> None:
+def check_figure_path(path: Place) -> None:
     """Raise now what ``plot`` would raise about this path after the work."""
-    path = Path(path).expanduser()
+    path = locate(path)
     if path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"Cannot tell how to draw {path}. End the name in .png, .pdf or .svg.")
     check_folder(path)
-    if os.path.isdir(path):
+    if isinstance(path, Path) and os.path.isdir(path):
         raise InputError(f"{path} is a folder. Give the figure another name.")
 
 
 def plot(
-    result: xr.Dataset | str | os.PathLike[str],
-    path: str | os.PathLike[str] | None = None,
+    result: xr.Dataset | Place,
+    path: Place | None = None,
     *,
     figure: str | None = None,
 ) -> "Figure":
@@ -49,7 +50,7 @@ def plot(
     """
     if path is not None:
         check_figure_path(path)
-    if isinstance(result, str | os.PathLike):
+    if isinstance(result, str | os.PathLike | RemotePath):
         result = open_results(result)
     if not isinstance(result, xr.Dataset) or "kind" not in result.attrs:
         raise InputError(
@@ -67,11 +68,11 @@ def plot(
     draw = import_module(_MODULES[kind]).draw
     drawn = draw(result) if figure is None else draw(result, figure)
     if path is not None:
-        write_figure(drawn, Path(path).expanduser())
+        write_figure(drawn, locate(path))
     return drawn
 
 
-def write_figure(figure: "Figure", path: Path) -> None:
+def write_figure(figure: "Figure", path: Location) -> None:
     from rmtdist.figures.style import save_figure
 
     with replacing(path) as draft:

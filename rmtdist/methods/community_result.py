@@ -146,8 +146,7 @@ def _describe(whole: Graph, found: Found, sizes: np.ndarray, modularity: float) 
         )
     if left := int(np.sum(found.labels < 0)):
         isolated = int(np.sum(found.graph.degrees == 0))
-        sentences.append(
-            f"Label -1 marks {_count(left, 'node(s)')}: {isolated:,} isolated, and "
-            f"{left - isolated:,} in smaller components."
-        )
+        kinds = {"isolated": isolated, "in smaller components": left - isolated}
+        where = " and ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
+        sentences.append(f"Label -1 marks {_count(left, 'node(s)')}: {where}.")
     return sentences

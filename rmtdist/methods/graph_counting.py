@@ -8,6 +8,9 @@ from rmtdist.methods.graph_partition import at_the_threshold
 MOST_COUNTED = 61
 _SHARE_EXPLAINED_BY_DEGREE = 0.6
 FIRST_COUNT = 5
+# In units of n^(-2/3), past what 99% of structureless graphs reach at the top and at the bottom.
+# The bottom needs more, because the empty diagonal shifts the spectrum down.
+_MARGINS = {True: 1.0, False: 3.0}
 _ROUGH_TOLERANCE = 3e-3  # a rough eigenvalue errs towards the bulk, so it never adds to the count
 
 
@@ -22,10 +25,8 @@ def strengths(
     if network.branching <= 1 + 1e-9 and not past_the_noise:  # a path or a ring
         return np.empty(0)
     matrix = at_the_threshold(network)
-    # The top of the noise strays by a few times n^(-2/3), and less from the Bethe Hessian's edge.
-    stray = 0.5 if matrix.noise and matrix.edge < matrix.noise.edge else 2
-    threshold = matrix.edge * (1 + stray * n ** (-2 / 3))
     for top in (True, False):
+        threshold = matrix.edge * (1 + _MARGINS[top] * n ** (-2 / 3))
         count, limit, start = FIRST_COUNT if top else 1, min(most + top, n if top else n - 1), None
         count = limit if past_the_noise and top else count
         while True:

@@ -108,6 +108,15 @@ def fashion_mnist(result):
 
 
 @check
+def deep_features(result):
+    little_lost = result.predicted_overlap.mean("repeat") > 0.85
+    assert_agrees(result, "overlap", bias=0.02, where=little_lost)
+    assert_agrees(result, "error", bias=0.02, where=little_lost)
+    # The pixels of these images misplace a tenth of them.
+    assert (result.error.sel(keep_data=1).sel(keep_kernel=0.01, method="nearest") < 0.05).all()
+
+
+@check
 def mnist_spectrum(result):
     intact, shuffled = (result.sel(pixels=pixels, n=4000) for pixels in ("intact", "shuffled"))
     assert (shuffled.n_spikes.item(), shuffled.bulk_fits.item()) == (0, 1)
@@ -124,9 +133,55 @@ def uniform_concentration(result):
         assert_agrees(result, exact)
 
 
+@check
+def block_models(result):
+    # The empty diagonal moves every eigenvalue up by about p_in over the mean degree.
+    assert_agrees(result, "outlier", bias=0.01)
+    assert (abs(misplaced_mass(result)) < 0.05).all()
+    assert result.error.sel(p_in=0.7).mean() < 0.005
+
+
+@check
+def alpha_transition(result):
+    assert_agrees(result, "eigenvalue", share=0.02)
+    assert_agrees(result, "alignment", bias=0.01, where=clear_of_threshold(result))
+    assert_agrees(result, "error", bias=0.015, where=clear_of_threshold(result))
+
+
+def assert_found_only_above(error, above):
+    assert (error.where(~above, 0.5) > 0.45).all()
+    assert (error.where(above, 0) < 0.3).all()
+
+
+@check
+def graph_methods(result):
+    mean = result[["error", "predicted_threshold"]].mean("repeat")
+    sound = mean.drop_sel(method=["modularity", "laplacian"])
+    assert_found_only_above(sound.error, sound.epsilon > sound.predicted_threshold)
+    assert (mean.error.sel(method="auto") < mean.error.min("method") + 0.02).all()
+
+
+@check
+def edges_kept(result):
+    mean = result[["error", "predicted_least_share"]].mean("repeat")
+    margin = mean.keep_edges / mean.predicted_least_share
+    clear = (margin < 0.5) | (margin > 2)
+    assert_found_only_above(mean.error.where(clear, 0), (margin > 1) | ~clear)
+
+
+@check
+def political_blogs(result):
+    assert (result.eigenvalue_over_edge > 1).all()
+    whole = result.sel(keep_edges=1)
+    assert (whole.clustered == 1222).all()
+    assert (1222 * whole.error.sel(method="auto") <= 60).all()
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("path", sorted(WORKFLOWS.glob("*.toml")), ids=lambda path: path.stem)
 def test_simulation_meets_theory(path, tmp_path, monkeypatch, real_data):
+    if path.stem == "deep_features":
+        pytest.importorskip("timm")
     for entry in tomllib.loads(path.read_text("utf-8")).get("inputs", {}).values():
         name = entry["path"].removeprefix("$RMTDIST_DATA/")
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -3,11 +3,14 @@
 import inspect
 import os
 from collections.abc import Callable
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import xarray as xr
 
+from rmtdist.storage import is_taken, is_url
+from rmtdist.results.uploading import whole_copy
 from rmtdist.errors import InputError
 from rmtdist.figures.files import figure_files
 from rmtdist.results import open_results, save_results
@@ -55,7 +58,7 @@ def check_method(workflow: MethodWorkflow) -> tuple[Callable[..., xr.Dataset], C
         if item.default is item.empty and item.name in known and item.name not in given:
             raise InputError(f"{name} needs {item.name}. Add it under [options].")
     labels = workflow.options.get("labels")
-    if isinstance(labels, str) and os.path.isfile(os.path.expanduser(labels)):
+    if isinstance(labels, str) and (is_url(labels) or os.path.isfile(os.path.expanduser(labels))):
         raise InputError("A file of labels belongs under [inputs], where its changes are noticed.")
     return method, resolve_name(f"{module}:plan_{name}")
 
@@ -70,13 +73,13 @@ class MethodJob(Job):
         self._data = self._keywords.pop("data")
         options = {key: value for key, value in workflow.options.items() if key != "memory"}
         self._record = setting.provenance | {"options": json_safe(options)}
-        self.left = int(not os.path.lexists(setting.store))
+        self.left = int(not is_taken(whole_copy(setting.store)))
         if not self.left:
             self._check_store(workflow.method)
 
     def _check_store(self, method: str) -> None:
         store, new = self.setting.store, self._record
-        attributes = stored_attributes(store) or {}
+        attributes = stored_attributes(whole_copy(store)) or {}
         if attributes.get("kind") != method or "workflow" not in attributes:
             raise InputError(
                 f"{store} exists and is not the result of a {method} workflow, so it is never "
@@ -99,6 +102,7 @@ class MethodJob(Job):
             return open_results(self.setting.store)
         result = self._method(self._data, **self._keywords).assign_attrs(workflow=self._record)
         self.setting.require_same_inputs("Nothing was stored. Run again.")
-        self.setting.store.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(self.setting.store, Path):
+            self.setting.store.parent.mkdir(parents=True, exist_ok=True)
         save_results(result, self.setting.store)
         return result

@@ -158,7 +158,7 @@ def graph_methods(result):
     mean = result[["error", "predicted_threshold"]].mean("repeat")
     sound = mean.drop_sel(method=["modularity", "laplacian"])
     assert_found_only_above(sound.error, sound.epsilon > sound.predicted_threshold)
-    assert (mean.error.sel(method="auto") < mean.error.min("method") + 0.02).all()
+    assert (mean.error.sel({"method": "auto"}) < mean.error.min("method") + 0.02).all()
 
 
 @check
@@ -174,7 +174,7 @@ def political_blogs(result):
     assert (result.eigenvalue_over_edge > 1).all()
     whole = result.sel(keep_edges=1)
     assert (whole.clustered == 1222).all()
-    assert (1222 * whole.error.sel(method="auto") <= 60).all()
+    assert (1222 * whole.error.sel({"method": "auto"}) <= 60).all()
 
 
 @pytest.mark.full

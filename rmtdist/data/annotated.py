@@ -28,7 +28,7 @@ def read_anndata(path: Path, *, variable: str | None, label: str | None) -> Tabl
         matrix = file[name] if isinstance(file[name], h5py.Dataset) else sparse_dataset(file[name])
         by_columns = getattr(matrix, "format", "") == "csc"
         shape = matrix.shape[::-1] if by_columns else matrix.shape
-        values = lazy_rows(_Lines(str(path.resolve()), name), shape, matrix.dtype)
+        values = lazy_rows(_Lines(str(path.resolve()), name, shape[1]), shape, matrix.dtype)
         cells = read_elem(file["obs"])
         genes = read_elem(file["raw/var" if name == "raw/X" else "var"])
     return Table(
@@ -62,20 +62,28 @@ class _Lines:
 
     path: str
     name: str
+    width: int
 
     def __call__(self, start: int, stop: int) -> np.ndarray:
         import h5py
-        from anndata.io import sparse_dataset
 
         try:
             with h5py.File(self.path, "r") as file:
                 if isinstance(file[self.name], h5py.Dataset):
                     return file[self.name][start:stop]
-                matrix = sparse_dataset(file[self.name])
-                lines = matrix[:, start:stop].T if matrix.format == "csc" else matrix[start:stop]
-                return lines.toarray()
+                return _dense_lines(file[self.name], start, stop, self.width)
         except OSError as error:
             raise ComputationError(
                 f"{self.path} can no longer be read ({error}). It must stay unchanged while in "
                 "use, and every worker must see it at this path."
             ) from error
+
+
+def _dense_lines(group: Any, start: int, stop: int, width: int) -> np.ndarray:
+    # anndata's own slicing leans on SciPy's private names, and fails with some of its versions.
+    from scipy.sparse import csr_array
+
+    ends = group["indptr"][start : stop + 1]
+    entries = slice(ends[0], ends[-1])
+    parts = group["data"][entries], group["indices"][entries], ends - ends[0]
+    return csr_array(parts, shape=(stop - start, width)).toarray()

@@ -4,10 +4,10 @@ import csv
 import io
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -100,16 +100,45 @@ class DelimitedFile:
 
         return self._place(holds_it)
 
+    def _open_bytes(self) -> Any:
+        return open_bytes(self.path)
+
     def _open(self) -> TextIO:
-        return io.TextIOWrapper(open_bytes(self.path), encoding="utf-8-sig")
+        return io.TextIOWrapper(self._open_bytes(), encoding="utf-8-sig")
 
     def _blocks(self) -> Iterator[bytes]:
         """Whole rows, without the empty ones. Arrow's own streaming reads far ahead."""
+        done = yield from self._clean_blocks()
+        if done is not None:
+            yield from self._tidied_blocks(done)
+
+    @property
+    def _block_size(self) -> int:
+        return BLOCK_CHARACTERS * (1 + (len(self.layout.names) >= _WIDE))
+
+    def _clean_blocks(self) -> Generator[bytes, None, int | None]:
+        """Blocks as they lie in the file, until one needs tidying: then the lines before it."""
+        done, size = self.layout.skipped, self._block_size
+        if self.layout.comment or self.layout.separator == " ":
+            return done
+        with self._open_bytes() as file:
+            above = b"".join(file.readline(size) for _ in range(done))
+            if above.count(b"\n") != done or above.count(b"\r") != above.count(b"\r\n"):
+                return done
+            while block := file.read(size):
+                block += (rest := file.readline(size))
+                if len(rest) == size or not (lines := _clean_lines(block, self.layout.separator)):
+                    return done
+                done += lines
+                yield block
+        return None
+
+    def _tidied_blocks(self, skipped: int) -> Iterator[bytes]:
         empty_row = re.compile(f"\n[ \t{self.layout.separator}]*(?=\n)")
         with self._open() as file:
-            for _ in range(self.layout.skipped):
+            for _ in range(skipped):
                 file.readline()
-            while text := file.read(BLOCK_CHARACTERS * (1 + (len(self.layout.names) >= _WIDE))):
+            while text := file.read(self._block_size):
                 text += file.readline()
                 if self.layout.comment and ("#" in text or "%" in text):
                     text = re.sub(f"\n{self.layout.comment}.*", "\n", f"\n{text}")
@@ -180,6 +209,18 @@ class DelimitedFile:
                         continue
                     return f"{self.path}, line {number:,}"
         return str(self.path)
+
+
+def _clean_lines(block: bytes, separator: str) -> int:
+    """The number of lines, or 0 if any is empty, not ASCII, oddly ended or inside quotes."""
+    if not block.isascii() or (b'"' in block and block.count(b'"') % 2):
+        return 0
+    codes = np.frombuffer(block, np.uint8)
+    ends = np.flatnonzero(codes == ord("\n"))
+    if b"\r" in block and np.count_nonzero(codes == 13) != np.count_nonzero(codes[ends - 1] == 13):
+        return 0
+    firsts = codes[np.append(0, ends[ends < len(codes) - 1] + 1)]
+    return 0 if ((firsts <= ord(" ")) | (firsts == ord(separator))).any() else len(ends)
 
 
 def _with_single_blanks(text: str) -> str:

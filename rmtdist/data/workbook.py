@@ -3,7 +3,7 @@
 import csv
 import io
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from rmtdist.data.binary import open_bytes
 from rmtdist.data.delimited import DelimitedFile
@@ -31,8 +31,8 @@ class Sheet(DelimitedFile):
             ) from None
         super().__init__(path)
 
-    def _open(self) -> TextIO:
-        return io.TextIOWrapper(io.BytesIO(self._text), encoding="utf-8")
+    def _open_bytes(self) -> io.BytesIO:
+        return io.BytesIO(self._text)
 
 
 def _chosen(workbook: Any, name: str | None, path: Path) -> Any:

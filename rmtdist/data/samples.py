@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import dask
 import numpy as np
 import xarray as xr
 
 from rmtdist.data.moments import Moments, block_moments, merge_moments
-from rmtdist.runtime.scheduler import current_client, local_threads
+from rmtdist.runtime.relay import Relay
+from rmtdist.runtime.scheduler import current_client, local_threads, on_a_cluster
 from rmtdist.runtime.tasks import Task, compute, stream
 
 _BLOCK_VALUES = 4_000_000
@@ -25,6 +27,7 @@ class Samples:
         self.values = table.data
         self.n, self.p = table.shape
         self.in_memory = isinstance(self.values, np.ndarray)
+        self._relays: WeakKeyDictionary[Any, Relay] = WeakKeyDictionary()
 
     @property
     def description(self) -> dict[str, Any]:
@@ -54,10 +57,21 @@ class Samples:
         rows = max(np.diff(self.row_edges).max() * self.p, np.prod(self.values.chunksize))
         return 2 * int(rows) * self.values.dtype.itemsize
 
+    @property
+    def relayed(self) -> bool:
+        """Whether workers get these through a `Relay`. A user's Dask array is left to Dask."""
+        return current_client() is not None and self._ours
+
+    @cached_property
+    def reader(self) -> "BlockReader":
+        return BlockReader(self.values if self.in_memory else self._by_rows)
+
     def rows(self, selection: slice | np.ndarray) -> Any:
         """A task's input: a range of rows, or the rows at sorted positions."""
+        if self.relayed:
+            return self._through_relay(selection, slice(None))
         if self.in_memory:
-            if isinstance(selection, slice) or current_client() is not None:
+            if isinstance(selection, slice):
                 return self.values[selection]
             return dask.delayed(partial(operator.getitem, self.values, selection))()
         wanted = (
@@ -82,6 +96,8 @@ class Samples:
 
     def columns(self, selection: slice) -> Any:
         """A task's input: every row of a range of columns."""
+        if self.relayed:
+            return self._through_relay(None, selection)
         block = self.values[:, selection]
         return block if self.in_memory else block.rechunk(-1).to_delayed().item()
 
@@ -89,7 +105,8 @@ class Samples:
         self, function: Callable[[np.ndarray], Any], *, title: str, wave: int | None = None
     ) -> Iterator[Any]:
         """``function`` of each block of rows, in order. Data held in this process stay in it."""
-        tasks = [Task(function, (self.rows(slice(*ends)),)) for ends in pairwise(self.row_edges)]
+        rows = self.values.__getitem__ if self.in_memory else self.rows
+        tasks = [Task(function, (rows(slice(*ends)),)) for ends in pairwise(self.row_edges)]
         return stream(tasks, title=title, wave=wave, local=self.in_memory)
 
     def loaded_if_under(self, size: float) -> "Samples":
@@ -102,6 +119,16 @@ class Samples:
             values[start:stop] = block
         return Samples(self.table.copy(deep=False, data=values))
 
+    def _through_relay(self, rows: slice | np.ndarray | None, columns: slice) -> Any:
+        if (client := current_client()) not in self._relays:
+            read = partial(_read_block, self.reader, self.values)
+            self._relays[client] = Relay(read, held=self.in_memory)
+        return dask.delayed(partial(self._relays[client], rows, columns), name="read")()
+
+    @cached_property
+    def _ours(self) -> bool:
+        return self.in_memory or ("source" in self.table.attrs and not on_a_cluster(self.values))
+
     @cached_property
     def _by_rows(self) -> Any:
         if self.values.numblocks[1] == 1 and np.prod(self.values.chunksize) <= 4 * _BLOCK_VALUES:
@@ -111,6 +138,40 @@ class Samples:
     @cached_property
     def _chunks(self) -> list[Any]:
         return list(self._by_rows.to_delayed().ravel())
+
+
+class BlockReader:
+    """Reads rows in the calling thread, holding one chunk at a time beside the result."""
+
+    def __init__(self, values: Any) -> None:
+        self._values, self._lazy = values, not isinstance(values, np.ndarray)
+        if self._lazy:
+            self._starts = np.cumsum((0, *values.chunks[0]))
+
+    def __call__(self, selection: slice | np.ndarray) -> np.ndarray:
+        if not self._lazy:
+            return self._values[selection]
+        n, p = self._values.shape
+        wanted = np.arange(*selection.indices(n)) if isinstance(selection, slice) else selection
+        block = np.empty((len(wanted), p), self._values.dtype)
+        cuts = np.searchsorted(wanted, self._starts)
+        for index in np.flatnonzero(np.diff(cuts)).tolist():
+            part = slice(cuts[index], cuts[index + 1])
+            chunk = _computed_here(self._values.blocks[index])
+            np.take(chunk, wanted[part] - self._starts[index], 0, block[part], "clip")
+        return block
+
+
+def _read_block(
+    reader: BlockReader, values: Any, rows: slice | np.ndarray | None, columns: slice
+) -> np.ndarray:
+    return _computed_here(values[:, columns]) if rows is None else reader(rows)
+
+
+def _computed_here(block: Any) -> np.ndarray:
+    if isinstance(block, np.ndarray):
+        return block
+    return np.asarray(block.compute(scheduler=dask.get, callbacks=()))
 
 
 def _take(chunk: np.ndarray, positions: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """``X Xᵀ`` applied as ``X (Xᵀ V)``, so that it is never formed."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ import numpy as np
 from rmtdist.operators.algebra import Operator
 from rmtdist.operators.groups import Group, Groups
 from rmtdist.runtime.plan import Plan
-from rmtdist.runtime.tasks import Task, compute, stream
+from rmtdist.runtime.tasks import compute, stream
 from rmtdist.tiles.products import packed
 
 if TYPE_CHECKING:
@@ -26,12 +27,9 @@ class FactoredOperator(Operator):
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
         layout = self._groups.layout
         padded = packed(vectors, self.dtype, layout.height)
-        tasks = [
-            Task(partial(_project, padded[rows.start : rows.stop]), (self._groups[index],))
-            for index, rows in enumerate(layout.groups)
-        ]
+        tasks = self._groups.tasks(lambda rows: partial(_project, padded[rows.start : rows.stop]))
         weights = np.ascontiguousarray(sum(stream(tasks, title="Multiplying")), self.dtype)
-        tasks = [Task(partial(_combine, weights), task.inputs) for task in tasks]
+        tasks = [replace(task, function=partial(_combine, weights)) for task in tasks]
         product = np.concatenate(compute(tasks, title="Multiplying"), dtype=np.float64)
         return product[: self.n, : vectors.shape[1]]
 

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement, pairwise
@@ -92,6 +92,32 @@ class Layout:
         pairs = combinations_with_replacement(range(len(self.groups)), 2)
         blocks = [Block((i, j), self.groups[i], self.groups[j], self.span) for i, j in pairs]
         return sorted(blocks, key=lambda block: -block.entries)
+
+
+def homes_of(layout: Layout, places: Sequence[str | None]) -> dict[Block, str | None]:
+    """A worker for each block, in an order that takes the workers in turn.
+
+    Each gets a patch of the triangle that is about square, and so needs few of the groups.
+    """
+    if places[0] is None:
+        return dict.fromkeys(layout.blocks)
+    band = max(round(len(layout.groups) / math.sqrt(2 * len(set(places)))), 1)
+
+    def along_bands(block: Block) -> tuple[int, int, int]:
+        i, j = block.groups  # every other band runs backwards, so a patch can turn the corner
+        return i // band, -j if i // band % 2 else j, i
+
+    patches: dict[str | None, list[Block]] = defaultdict(list)
+    so_far, total = 0, layout.entries
+    for block in sorted(layout.blocks, key=along_bands):
+        patches[places[(so_far + block.entries // 2) * len(places) // total]].append(block)
+        so_far += block.entries
+    turns = [
+        (turn / len(patch), block, place)
+        for place, patch in patches.items()
+        for turn, block in enumerate(patch)
+    ]
+    return {block: place for _, block, place in sorted(turns, key=lambda each: each[0])}
 
 
 def share_out(costs: Mapping[Item, int], takers: int) -> list[list[Item]]:

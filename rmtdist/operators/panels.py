@@ -9,7 +9,7 @@ import dask
 import numpy as np
 
 from rmtdist.operators.algebra import Operator
-from rmtdist.operators.layout import Block, Layout, share_out, shares_by_place
+from rmtdist.operators.layout import Block, Layout, homes_of, share_out, shares_by_place
 from rmtdist.operators.planning import ON_DISK, RESIDENT, Storage
 from rmtdist.runtime.scheduler import current_crew
 from rmtdist.runtime.scratch import ScratchFile, ScratchLostError, loaded
@@ -82,12 +82,15 @@ class PanelOperator(Operator):
             add(totals)
             lost += missing
         tasks = []
-        for block in lost + [block for block in self._layout.blocks if block not in panels]:
+        afresh = set(lost) | (set(self._layout.blocks) - panels.keys())
+        homes = homes_of(self._layout, current_crew().places) if afresh else {}
+        for block in filter(afresh.__contains__, homes):
             recipe, inputs = self._source(block)
-            tasks.append(Task(partial(_multiply_afresh, recipe, block, slices([block])), inputs))
+            multiply = partial(_multiply_afresh, recipe, block, slices([block]))
+            tasks.append(Task(multiply, inputs, homes[block]))
         for totals in stream(tasks, title="Multiplying"):
             add(totals)
-        panels.update(self._build(dict.fromkeys(lost)))
+        panels.update(self._build({block: homes[block] for block in lost}))
         return product[: self.n, : vectors.shape[1]]
 
     def to_dask(self) -> "Array":
@@ -105,10 +108,8 @@ class PanelOperator(Operator):
 
     @cached_property
     def _panels(self) -> dict[Block, Any]:
-        places = current_crew().places
         homes: dict[Block, str | None] = {}
-        costs = {block: block.entries for block in self._layout.blocks}
-        for place, share in zip(places, share_out(costs, len(places)), strict=True):
+        for place, share in self._shares():
             whole, so_far = sum(block.entries for block in share), 0
             for block in share:
                 so_far += block.entries
@@ -117,6 +118,16 @@ class PanelOperator(Operator):
                 elif so_far / whole <= self._storage.resident + self._storage.on_disk + 1e-9:
                     self._forms[block], homes[block] = ON_DISK, place
         return self._build({block: homes[block] for block in self._layout.blocks if block in homes})
+
+    def _shares(self) -> list[tuple[str | None, list[Block]]]:
+        crew = current_crew()
+        if not crew.remote:
+            costs = {block: block.entries for block in self._layout.blocks}
+            return [(None, share) for share in share_out(costs, crew.threads)]
+        patches: dict[str | None, list[Block]] = {}
+        for block, place in homes_of(self._layout, crew.places).items():
+            patches.setdefault(place, []).append(block)
+        return list(patches.items())
 
     def _build(self, homes: dict[Block, str | None]) -> dict[Block, Any]:
         tasks = []

@@ -15,6 +15,7 @@ from rmtdist.operators.algebra import Operator, one_per_row
 from rmtdist.operators.layout import shares_by_place
 from rmtdist.operators.planning import RESIDENT
 from rmtdist.runtime.plan import Plan
+from rmtdist.runtime.relay import Relay
 from rmtdist.runtime.scheduler import current_crew, local_threads
 from rmtdist.runtime.tasks import Task, compute, persist
 from rmtdist.tiles.products import multiply_rows, packed
@@ -67,9 +68,12 @@ class SparsePanels:
         keep = partial(_opened, self.dtype) if resident else _itself
         if not self._remote:
             return [keep(reader) for reader in readers]
+        # Held here, so that a strip lost with its worker can be asked for again.
+        self._relay = relay = Relay(self.adjacency.read, held=self.adjacency.in_memory)
         places = current_crew().places
         tasks = [
-            Task(partial(keep, read), (), places[i % len(places)]) for i, read in enumerate(readers)
+            Task(partial(keep, partial(relay, rows)), (), places[i % len(places)])
+            for i, rows in enumerate(self._rows)
         ]
         return persist(tasks, title="Building the matrix")
 

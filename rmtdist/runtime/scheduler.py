@@ -2,23 +2,26 @@
 
 import logging
 import sys
+import time
+import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import dask
 from dask.system import CPU_COUNT
 
-from rmtdist.errors import InputError
+from rmtdist.errors import ComputationError, InputError
 from rmtdist.runtime.threads import tasks_sharing_process
 
 if TYPE_CHECKING:
     from distributed import Client
 
-_SECONDS_FOR_FIRST_WORKER = 600
+_SECONDS_WITHOUT_WORKERS = 600
 _SECONDS_TO_CONNECT = 10
+_vetted: "weakref.WeakKeyDictionary[Client, set[str]]" = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -47,15 +50,9 @@ def current_client() -> "Client | None":
     """The client to submit to. Inside a task there is none: waiting on it could deadlock."""
     # Without the import there can be no client, and the import is slow.
     distributed = sys.modules.get("distributed")
-    if distributed is None or tasks_sharing_process():
-        return None
-    try:
-        distributed.get_worker()
-    except ValueError:
-        try:
+    if distributed is not None and not tasks_sharing_process() and current_worker() is None:
+        with suppress(ValueError):
             return distributed.default_client()
-        except ValueError:
-            pass
     return None
 
 
@@ -64,15 +61,81 @@ def local_threads() -> int:
     return 1 if tasks_sharing_process() else dask.config.get("num_workers", None) or CPU_COUNT
 
 
+def seconds_to_wait() -> float:
+    """How long a cluster may make no headway possible: Dask's setting ``rmtdist.wait``."""
+    return float(dask.config.get("rmtdist.wait", _SECONDS_WITHOUT_WORKERS))
+
+
+class RollCall:
+    """Lists a cluster's workers. Ends a wait that has no hope, and refuses other versions."""
+
+    def __init__(self, client: "Client") -> None:
+        self._client, self._staffed = client, time.monotonic()
+
+    def call(self) -> dict[str, dict[str, Any]]:
+        try:
+            workers = self._client.sync(
+                self._client.scheduler.identity, n_workers=-1, callback_timeout=seconds_to_wait()
+            )["workers"]
+        except (OSError, RuntimeError, AttributeError) as error:
+            raise lost_scheduler(error) from error
+        vetted = _vetted.setdefault(self._client, set())
+        if not vetted.issuperset(workers):
+            vetted |= _refuse_other_versions(self._client)
+        if any(worker["status"] != "paused" for worker in workers.values()):
+            self._staffed = time.monotonic()
+        elif time.monotonic() - self._staffed > seconds_to_wait():
+            state, cure = (
+                ("with memory to spare ", "Give them more") if workers else ("", "Start some")
+            )
+            raise ComputationError(
+                f"The cluster has had no worker {state}for {seconds_to_wait():.0f} s. "
+                f"{cure}, then run again."
+            )
+        return workers
+
+
+def lost_scheduler(error: BaseException) -> ComputationError:
+    return ComputationError(
+        f"Lost the connection to the scheduler ({error}). Start it again, then the run."
+    )
+
+
+def _refuse_other_versions(client: "Client") -> set[str]:
+    """Returns the workers that were checked. The scheduler counts too: it unpickles the tasks."""
+    found = client.get_versions(packages=["rmtdist"])
+    own = found["client"]["packages"]["rmtdist"]
+    for name, other in {"the scheduler": found["scheduler"], **found["workers"]}.items():
+        if (version := other["packages"].get("rmtdist")) != own:
+            raise InputError(
+                f"This is rmtdist {own}, but {name} has {version or 'none'}. "
+                "Install the same version everywhere."
+            )
+    return set(found["workers"])
+
+
+def current_worker() -> Any:
+    """The Dask worker whose task this thread is running, if any."""
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            return distributed.get_worker()
+    return None
+
+
+def on_a_cluster(array: Any) -> bool:
+    """Whether a Dask array is made of results that workers hold."""
+    distributed = sys.modules.get("distributed")
+    return distributed is not None and bool(distributed.futures_of(array))
+
+
 def current_crew() -> Crew:
     """The threads at hand now. A cluster with no worker yet is waited for."""
     client = current_client()
     if client is None:
         return Crew((None,) * local_threads())
-    workers = client.scheduler_info(n_workers=-1)["workers"]
-    if not workers:
-        client.wait_for_workers(1, timeout=_SECONDS_FOR_FIRST_WORKER)
-        return current_crew()
+    roll = RollCall(client)
+    while not (workers := roll.call()):
+        time.sleep(0.2)
     places = tuple(name for name in sorted(workers) for _ in range(workers[name]["nthreads"]))
     limits = [worker["memory_limit"] for worker in workers.values() if worker["memory_limit"]]
     return Crew(places, min(limits, default=None))
@@ -89,7 +152,7 @@ def using_scheduler(scheduler: str | int = "threads") -> Iterator[None]:
         if name.isdecimal():
             _start_local_workers(int(name), stack)
         else:
-            stack.enter_context(_connect(name))
+            RollCall(stack.enter_context(_connect(name))).call()
         yield
 
 
@@ -126,5 +189,8 @@ def _connect(name: str) -> "Client":
     try:
         where = {"scheduler_file": name} if is_file else {"address": name}
         return Client(**where, timeout=_SECONDS_TO_CONNECT)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot reach the scheduler {name}: {error}") from error
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"Cannot reach the scheduler {name}: {str(error).rstrip('.')}. Check the address and, "
+            "for TLS, Dask's settings under distributed.comm.tls."
+        ) from error

@@ -21,13 +21,18 @@ import numpy as np
 import psutil
 
 from rmtdist.errors import ComputationError, InputError
+from rmtdist.runtime.scheduler import current_worker
 
 _ALIGNMENT = 64
 _OPEN: "weakref.WeakValueDictionary[tuple[str, int], ScratchFile]" = weakref.WeakValueDictionary()
 
 
 def scratch_folder() -> Path:
-    """Dask's ``temporary-directory``, else the system's, unless that one is held in memory."""
+    """A worker's own folder, Dask's ``temporary-directory``, or the system's if it is a disk."""
+    if worker := current_worker():
+        own = Path(worker.local_directory)
+        if own.parent.parent != Path(tempfile.gettempdir()):  # else it was given none
+            return own
     chosen = dask.config.get("temporary-directory", None)
     if chosen:
         if not Path(chosen).is_dir():

@@ -16,11 +16,10 @@ import cloudpickle
 import dask
 
 from rmtdist.errors import ComputationError, InputError
-from rmtdist.runtime.scheduler import current_client, local_threads
+from rmtdist.runtime.scheduler import RollCall, current_client, local_threads
 from rmtdist.runtime.threads import inside_task, single_threaded_blas, tasks_sharing_process
 
 _SECONDS_BETWEEN_COUNTS = 1.0
-_SECONDS_WITHOUT_WORKERS = 600.0
 _MEMORY = "rmtdist.memory"
 
 _cap_lock = threading.Lock()
@@ -48,12 +47,14 @@ class Feed:
         # Not SimpleQueue: a signal that arrives near its timeout can leave it waiting for good.
         self._arrivals: queue.Queue[tuple[str, Any, BaseException | None]] = queue.Queue()
         self._running: dict[str, tuple[Any, Any]] = {}
-        self._counted = self._staffed = time.monotonic()
+        self._counted = time.monotonic()
         self.threads = self._threads_a_process = local_threads()
         self._function: Any = function
+        self._original = function  # the relays in it serve only while it lives
         if self._client is not None:
+            self._roll = RollCall(self._client)
+            self._count_threads()
             self._function = self._ship(self._client, function)
-            self._count_threads(self._client)
 
     def __enter__(self) -> "Feed":
         if self._client is None:
@@ -99,7 +100,7 @@ class Feed:
     def take(self, *, timeout: float) -> Arrival | None:
         """The next task to end, or None if none does in ``timeout`` seconds."""
         if self._client is not None and time.monotonic() - self._counted > _SECONDS_BETWEEN_COUNTS:
-            self._count_threads(self._client)
+            self._count_threads()
         try:
             key, result, error = self._arrivals.get(timeout=timeout)
         except queue.Empty:
@@ -129,22 +130,10 @@ class Feed:
         # A pool's threads are joined at exit, so Ctrl-C would wait for the slowest task.
         threading.Thread(target=contextvars.copy_context().run, args=[deliver], daemon=True).start()
 
-    def _count_threads(self, client: Any) -> None:
-        try:
-            counts = list(client.nthreads().values())
-        except (OSError, RuntimeError, AttributeError) as error:
-            raise ComputationError(
-                f"Lost the connection to the scheduler ({error}). Start it again, then the run."
-            ) from error
+    def _count_threads(self) -> None:
+        counts = [worker["nthreads"] for worker in self._roll.call().values()]
         self._counted = time.monotonic()
         self.threads, self._threads_a_process = max(sum(counts), 1), max(counts, default=1)
-        if counts:
-            self._staffed = self._counted
-        elif self._counted - self._staffed > _SECONDS_WITHOUT_WORKERS:
-            raise ComputationError(
-                f"The cluster has had no worker for {_SECONDS_WITHOUT_WORKERS:.0f} s. "
-                "Start some, then run again."
-            )
 
     @staticmethod
     def _ship(client: Any, function: Callable[[Any], Any]) -> Any:

@@ -4,6 +4,7 @@ import itertools
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,10 +15,12 @@ from dask.delayed import Delayed
 
 from rmtdist.errors import ComputationError
 from rmtdist.runtime.progress import Advance, stage
-from rmtdist.runtime.scheduler import current_client, local_threads
+from rmtdist.runtime.scheduler import RollCall, current_client, local_threads, lost_scheduler
 from rmtdist.runtime.threads import single_threaded_blas
 
 _TASKS_PER_THREAD_IN_A_WAVE = 8
+_FUTURES_AWAITED_AT_ONCE = 5000
+_SECONDS_BETWEEN_LOOKS = 1.0
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ def _run(tasks: Sequence[Task], advance: Advance, *, local: bool, fetch: bool) -
 def _run_on_cluster(
     client: Any, tasks: Sequence[Task], advance: Advance, *, fetch: bool
 ) -> list[Any]:
-    from distributed import KilledWorker, as_completed
+    from distributed import KilledWorker
 
     graph = _as_delayed(tasks, here=False)
     futures: list[Any] = [None] * len(tasks)
@@ -110,16 +113,33 @@ def _run_on_cluster(
             for index, future in zip(indices, submitted, strict=True):
                 futures[index] = future
     try:
-        for future in as_completed(futures):
-            if future.status != "finished":
-                future.result()
-            advance()
+        _await(client, futures, advance)
         return client.gather(futures) if fetch else futures
     except KilledWorker as error:
         raise ComputationError(
             "One task killed every worker that ran it, most likely by exceeding the worker's "
             "memory limit. Give the workers more memory, or set a smaller memory budget."
         ) from error
+    except CancelledError as error:
+        raise lost_scheduler(error) from error
+
+
+def _await(client: Any, futures: list[Any], advance: Advance) -> None:
+    """Wait for all, but not past a failure, nor for a cluster that has no one left to work."""
+    from distributed import wait
+
+    roll = RollCall(client)
+    while futures:
+        try:
+            wait(futures[:_FUTURES_AWAITED_AT_ONCE], timeout=_SECONDS_BETWEEN_LOOKS)
+        except TimeoutError:
+            roll.call()
+        for future in futures:
+            if future.status in ("error", "cancelled"):
+                future.result()
+        left = [future for future in futures if future.status != "finished"]
+        advance(len(futures) - len(left))
+        futures = left
 
 
 def _as_delayed(tasks: Sequence[Task], *, here: bool) -> list[Delayed]:

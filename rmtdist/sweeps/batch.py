@@ -3,12 +3,16 @@
 import os
 import time
 import traceback
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import repeat
 
 import numpy as np
 
 from rmtdist.results.sweep_layout import Piece
+from rmtdist.runtime.copies import DriverPath
+from rmtdist.runtime.scheduler import current_client
 from rmtdist.sweeps.outputs import Outputs
 from rmtdist.sweeps.streams import stream, term
 from rmtdist.sweeps.study import Study
@@ -35,6 +39,22 @@ class Outcome:
     """How many cells ran, from the first."""
     seconds: float
     interrupted: bool
+
+
+def batch_runner(study: Study, inputs: Iterable[str]) -> Callable[[Batch], Outcome]:
+    """What a task calls. Files among the ``inputs`` reach workers that cannot see them."""
+    named = {name: study.fixed.get(name) for name in inputs} if current_client() else {}
+    files = {
+        name: DriverPath(path)
+        for name, path in named.items()
+        if isinstance(path, str) and os.path.exists(path)
+    }
+    return partial(_run_with_files, study, files) if files else partial(run_batch, study)
+
+
+def _run_with_files(study: Study, files: dict[str, DriverPath], batch: Batch) -> Outcome:
+    paths = {name: file.here() for name, file in files.items()}
+    return run_batch(replace(study, fixed=study.fixed | paths), batch)
 
 
 def run_batch(study: Study, batch: Batch) -> Outcome:

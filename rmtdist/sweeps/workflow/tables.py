@@ -9,6 +9,7 @@ from pydantic import Field, FiniteFloat, model_validator
 
 from rmtdist.errors import InputError
 from rmtdist.figures.sweep_spec import listed
+from rmtdist.runtime.slurm import SlurmJobs
 from rmtdist.schema import Table
 from rmtdist.sweeps.study import LONGEST_AXIS
 
@@ -52,6 +53,7 @@ class Workflow(Table):
     formats: Annotated[list[Literal["png", "pdf", "svg"]], listed] = ["png"]
     inputs: dict[str, Any] = {}
     quick: dict[str, Any] = {}
+    cluster: SlurmJobs | None = None
 
     def files(self) -> dict[str, Input]:
         return {

@@ -2,9 +2,14 @@
 
 from typing import Any
 
+from rmtdist.redaction import without_secrets
+
 
 class RmtdistError(Exception):
-    """Base of every error that rmtdist raises on purpose."""
+    """Base of every error that rmtdist raises on purpose. No message holds a URL's secrets."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*(without_secrets(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class InputError(RmtdistError, ValueError):

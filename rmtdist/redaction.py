@@ -8,7 +8,9 @@ _AFTER_SCHEME = re.compile(r"(?<=://)(?:[^\s\"'<>]|'(?=\w))+")
 # A secret key may hold slashes. Digits and then a slash are a port.
 _LOGIN = re.compile(r"\A[^/:?]*:(?!\d+/)(?:[^?]*|[^/]*)@")
 _QUERY = re.compile(r"\?(.*?)(?=[.,:;)\]]*\Z)")
-_SIGNING = re.compile(r"(?i)x-amz-|x-goog-|sig|token|secret|passw|credential|accessk|api.?key|expires")
+_SIGNING = re.compile(
+    r"(?i)x-amz-|x-goog-|sig|token|secret|passw|credential|accessk|api.?key|expires"
+)
 
 
 def without_secrets(text: str) -> str:

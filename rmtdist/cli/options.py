@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -12,8 +11,9 @@ def _option(text: str, metavar: str | None = None, *names: str) -> Any:
     return Option(*names, help=text, metavar=metavar, show_default=False)
 
 
+# Paths are strings, since pathlib would turn s3://bucket into s3:/bucket.
 Data = Annotated[
-    Path,
+    str,
     Argument(
         metavar="DATA", help="Samples in rows: .npy, .npz, Zarr, HDF5, Parquet, CSV/TSV or IDX."
     ),
@@ -50,9 +50,9 @@ Memory = Annotated[str | None, _option("Cap on each process's peak, such as 2GB.
 Scheduler = Annotated[
     str, _option("threads, a number of local workers, an address or a scheduler file.", "WHERE")
 ]
-Out = Annotated[Path | None, _option("Store the result (.zarr), or its labels (.csv).", "FILE")]
+Out = Annotated[str | None, _option("Store the result (.zarr), or its labels (.csv).", "FILE")]
 Overwrite = Annotated[bool, _option("Replace an earlier result at --out.", None, "--overwrite")]
-Plot = Annotated[Path | None, _option("Draw the result (.png, .pdf or .svg).", "FILE")]
+Plot = Annotated[str | None, _option("Draw the result (.png, .pdf or .svg).", "FILE")]
 Json = Annotated[bool, _option("Print JSON instead of sentences.", None, "--json")]
 DryRun = Annotated[bool, _option("Print the plan, and stop.", None, "--dry-run")]
 

@@ -4,9 +4,9 @@ import json
 import shutil
 import textwrap
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rmtdist.cli.tables import result_table
 from rmtdist.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,14 +17,14 @@ _MOST_LISTED = 10
 
 def run_method(
     method: Callable[..., "xr.Dataset"],
-    planner: Callable[..., Any],
+    planner: Callable[..., Any] | None,
     /,
     *,
     has_labels: bool,
     scheduler: str,
-    out: Path | None,
+    out: str | None,
     overwrite: bool,
-    plot: Path | None,
+    plot: str | None,
     as_json: bool,
     dry_run: bool,
     **options: Any,
@@ -33,10 +33,11 @@ def run_method(
     from rmtdist import figures
     from rmtdist.results import check_destination, save_results
     from rmtdist.runtime.scheduler import using_scheduler
+    from rmtdist.storage import locate
 
     if out:
         check_destination(out, overwrite=overwrite)
-        if out.suffix.lower() == ".csv" and not has_labels:
+        if locate(out).suffix.lower() == ".csv" and not has_labels:
             raise InputError(f"This command gives no labels to write to {out}. Use a .zarr name.")
     if plot:
         figures.check_figure_path(plot)
@@ -44,7 +45,7 @@ def run_method(
     if "classes" in given:
         given["classes"] = [name.strip() for name in given["classes"].split(",")]
     with using_scheduler(scheduler):
-        if dry_run:
+        if planner and dry_run:
             plans = planner(**given)
             return _print_plans(plans if isinstance(plans, list) else [plans], as_json=as_json)
         result = method(**given)
@@ -71,9 +72,12 @@ def _as_text(result: "xr.Dataset") -> str:
         lines.append(
             f"Set aside: {_listed([f'{name} ({why})' for name, why in set_aside.items()])}"
         )
-    lines.append(f"Eigenvalues: {_listed([f'{value:.4g}' for value in result.eigenvalue.values])}")
+    if not (table := result_table(result)):
+        values = [f"{value:.4g}" for value in result.eigenvalue.values]
+        lines.append(f"Eigenvalues: {_listed(values)}")
     width = min(shutil.get_terminal_size((100, 24)).columns, 100)
-    return "\n".join(textwrap.fill(line, width, break_on_hyphens=False) for line in lines)
+    text = "\n".join(textwrap.fill(line, width, break_on_hyphens=False) for line in lines)
+    return f"{text}\n\n{table}" if table else text
 
 
 def _listed(items: list[str]) -> str:
@@ -82,13 +86,16 @@ def _listed(items: list[str]) -> str:
 
 
 def _as_json(result: "xr.Dataset") -> str:
-    """The attributes, and every variable of at most one dimension. A missing value is null."""
+    """The attributes, and every variable but the large matrices. A missing value is null."""
     from rmtdist.results.provenance import json_safe
 
+    large = [name for name, each in result.items() if each.ndim > 1 and "cluster" not in each.dims]
+    result = result.drop_vars(large)
+    used = {dimension for variable in result.values() for dimension in variable.dims}
     variables = {
         name: variable.values.astype(object)
         for name, variable in result.variables.items()
-        if variable.ndim <= 1
+        if used.issuperset(variable.dims)
     }
     for name, values in variables.items():
         values[result[name].isnull().values] = None

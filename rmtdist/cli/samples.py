@@ -1,6 +1,5 @@
 """The commands that take a table of samples."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -13,6 +12,9 @@ from rmtdist.errors import InputError
 @o.with_table_options
 def spectrum(
     data: o.Data,
+    components: Annotated[
+        int | None, Option(metavar="N", help="How many get scores and loadings. [default: 2 to 10]")
+    ] = None,
     kernel: Annotated[
         str | None,
         Option(
@@ -41,13 +43,17 @@ def spectrum(
     given = o.given(locals())
     from rmtdist.methods.spectrum import plan_spectrum, spectrum
 
-    run_method(spectrum, plan_spectrum, has_labels=False, **given)
+    of_kernel = kernel, gamma, degree, coef0, neighbors, keep_kernel, keep_data, mask, seed, dtype
+    has_scores = components != 0 and all(option is None for option in of_kernel)
+    run_method(spectrum, plan_spectrum, has_labels=has_scores, **given)
 
 
 @o.with_table_options
 def cluster(
     data: o.Data,
-    k: Annotated[int, Option("-k", metavar="K", help="The number of clusters.")],
+    k: Annotated[
+        int | None, Option("-k", metavar="K", help="The number of clusters. [default: estimated]")
+    ] = None,
     kernel: Annotated[
         str, Option(metavar="NAME", help="auto, knn, rbf, linear or polynomial.")
     ] = "auto",
@@ -83,13 +89,14 @@ def cluster(
 
 def example(
     name: Annotated[str, Argument(metavar="NAME", help="digits, iris or wine.")],
-    path: Annotated[Path, Argument(metavar="FILE", help="The CSV file to write.")],
+    file: Annotated[str, Argument(metavar="FILE", help="The CSV file to write.")],
 ) -> None:
     """Write a small real data set to try the other commands on."""
     from rmtdist.data import example_table
     from rmtdist.results.replacing import check_folder, replacing, write_durably
+    from rmtdist.storage import locate
 
-    table = example_table(name)
+    path, table = locate(file), example_table(name)
     content = table.to_csv(index=False).encode()
     check_folder(path)
     if path.exists() and not (path.is_file() and path.read_bytes() == content):

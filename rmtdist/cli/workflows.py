@@ -1,13 +1,13 @@
 """The commands that run workflows, and that look at stored results."""
 
 import json
+import os
 import sys
 import textwrap
 import warnings
 from collections import Counter
 from collections.abc import Mapping
 from datetime import timedelta
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
@@ -18,28 +18,35 @@ from rmtdist.errors import InputError, RmtdistError
 if TYPE_CHECKING:
     from rmtdist.sweeps.workflow import Job
 
-Store = Annotated[Path, Argument(metavar="STORE", help="The .zarr folder of a result.")]
+Store = Annotated[str, Argument(metavar="STORE", help="The .zarr folder or URL of a result.")]
 Report = dict[str, Any]
 
 _FAILURES_SHOWN = 5
 
 
 def run(
-    workflows: Annotated[list[Path], Argument(metavar="WORKFLOW.toml...", help="Run in order.")],
+    workflows: Annotated[list[str], Argument(metavar="WORKFLOW.toml...", help="Run in order.")],
     quick: Annotated[bool, Option("--quick", help="Use the [quick] size, and its store.")] = False,
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Override a key or parameter. May be repeated."),
     ] = None,
     memory: o.Memory = None,
-    scheduler: o.Scheduler = "threads",
+    scheduler: Annotated[
+        str | None,
+        Option(
+            metavar="WHERE",
+            help="threads, a number of local workers, an address or a scheduler file. "
+            "[default: the workflow's cluster, else threads]",
+        ),
+    ] = None,
     as_json: o.Json = False,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Count and cost the cells, and stop.")
     ] = False,
 ) -> None:
     """Compute what each workflow's store lacks, and draw its figures."""
-    from contextlib import redirect_stdout
+    from contextlib import nullcontext, redirect_stdout
 
     from rmtdist.runtime.scheduler import using_scheduler
     from rmtdist.sweeps.workflow import load_workflows, parse_settings
@@ -49,14 +56,15 @@ def run(
     with redirect_stdout(sys.stderr if as_json else stdout):
         overrides = parse_settings(settings or [])
         jobs = load_workflows(workflows, quick=quick, overrides=overrides, memory=memory)
-        with using_scheduler(scheduler):
+        with using_scheduler(scheduler or "threads"):
             for job in jobs:
                 report: Report = {
                     "workflow": str(job.setting.file),
                     "store": str(job.setting.store),
                 }
                 try:
-                    (_plan if dry_run else _run)(job, report)
+                    with nullcontext() if dry_run or scheduler else job.own_workers():
+                        (_plan if dry_run else _run)(job, report)
                 except RmtdistError as error:  # it must not cost the night's other workflows
                     report["error"] = str(error)
                     worst = max(worst, 2 if isinstance(error, InputError) else 1)
@@ -116,9 +124,10 @@ def status(store: Store, as_json: o.Json = False) -> None:
     """Say how far a sweep has come and why cells failed, or what another result holds."""
     from rmtdist.results.store import is_sweep_store, open_results, stored_attributes
     from rmtdist.results.sweep_reading import sweep_status
+    from rmtdist.storage import locate
 
-    store = store.expanduser()
-    if stored_attributes(store) is None or not is_sweep_store(store):
+    path = locate(store)
+    if stored_attributes(path) is None or not is_sweep_store(path):
         attrs = open_results(store).attrs
         heading = f"A {attrs['kind']} result, made {attrs['created']}."
         text = f"{heading}\n{textwrap.fill(attrs.get('summary', ''), 100)}".strip()
@@ -143,7 +152,7 @@ def status(store: Store, as_json: o.Json = False) -> None:
 def plot(
     store: Store,
     target: Annotated[
-        Path | None,
+        str | None,
         Option(
             "--out",
             "--plot",
@@ -161,15 +170,16 @@ def plot(
     from rmtdist.figures.files import FigureFile, figure_files, write_figures
     from rmtdist.figures.sweep_spec import read_specs
     from rmtdist.results import open_results
+    from rmtdist.storage import locate
 
     if target:
         check_figure_path(target)
     result = open_results(store)
     names = [figure] if figure else [s.name for s in read_specs(result.attrs.get("figures", []))]
     if target and len(names) <= 1:
-        files = [FigureFile(figure, target.expanduser())]
+        files = [FigureFile(figure, locate(target))]
     else:
-        place = (target or store).expanduser().absolute()
+        place = locate(target or store).absolute()
         files = figure_files(place, names, [place.suffix[1:] if target else "png"])
     for path in write_figures(result, files):
         print(f"Drew {_near(path)}")
@@ -195,7 +205,6 @@ def _duration(seconds: float) -> str:
     return f"{seconds:.2g} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))
 
 
-def _near(path: str | Path) -> Path:
+def _near(path: object) -> str:
     """A path as short as it can be from the current folder."""
-    path, here = Path(path), Path.cwd()
-    return path.relative_to(here) if path.is_relative_to(here) else path
+    return str(path).removeprefix(os.path.join(os.getcwd(), ""))

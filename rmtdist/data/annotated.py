@@ -1,7 +1,6 @@
 """Samples from an AnnData file. The matrix, dense or sparse, is read a block at a time."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,10 @@ from rmtdist.data.chunks import lazy_rows
 from rmtdist.data.table import Table, listing
 from rmtdist.data.transposing import transposed_values
 from rmtdist.errors import ComputationError, InputError
+from rmtdist.storage import Location
 
 
-def read_anndata(path: Path, *, variable: str | None, label: str | None) -> Table:
+def read_anndata(path: Location, *, variable: str | None, label: str | None) -> Table:
     try:
         from anndata.io import read_elem, sparse_dataset
     except ImportError:
@@ -40,7 +40,7 @@ def read_anndata(path: Path, *, variable: str | None, label: str | None) -> Tabl
     )
 
 
-def _matrix_name(file: Any, variable: str | None, path: Path) -> str:
+def _matrix_name(file: Any, variable: str | None, path: Location) -> str:
     inner = [f"{group}/{name}" for group in ("layers", "obsm") for name in file.get(group, ())]
     names = [
         name

@@ -5,7 +5,6 @@ import math
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -15,15 +14,21 @@ from rmtdist.data.chunks import CHUNK_BYTES
 from rmtdist.data.stored import StoredRows, keep_stream
 from rmtdist.data.table import matrix_shape
 from rmtdist.errors import InputError
+from rmtdist.storage import Location
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
-def open_bytes(path: Path) -> IO[bytes]:
+def open_bytes(path: Location) -> IO[bytes]:
     """The file's contents, unpacked as they are read if it is gzipped."""
-    with path.open("rb") as file:
-        opener: Any = gzip.open if file.read(2) == b"\x1f\x8b" else open
-    return opener(path, "rb")
+    file = path.open("rb")
+    is_gzipped = file.read(2) == b"\x1f\x8b"
+    file.seek(0)
+    if not is_gzipped:
+        return file
+    unpacked: Any = gzip.GzipFile(fileobj=file)
+    unpacked.myfileobj = file  # which it closes
+    return unpacked
 
 
 def is_binary_array(start: bytes) -> bool:
@@ -53,20 +58,20 @@ class Header:
             raise ValueError(f"its header gives the shape {header.shape}")
         return header
 
-    def mapped(self, path: Path, offset: int, available: int) -> Any:
+    def mapped(self, path: Location, offset: int, available: int) -> Any:
         """The matrix whose values lie in the ``available`` bytes at ``offset``, still unread."""
         self._check_type(path)
         if available < self._bytes:
             raise self._cut_short(path, available)
-        return StoredRows(str(path.resolve()), offset, self.shape, self.dtype, self.fortran).lazy()
+        return StoredRows(path.resolve(), offset, self.shape, self.dtype, self.fortran).lazy()
 
-    def streamed(self, path: Path, file: IO[bytes]) -> Any:
+    def streamed(self, path: Location, file: IO[bytes]) -> Any:
         """The matrix whose values come next in ``file``, read once."""
         self._check_type(path)
         blocks = self._blocks(path, file)
         return keep_stream(blocks, self.shape, self.dtype, fortran=self.fortran)
 
-    def whole(self, path: Path, file: IO[bytes]) -> np.ndarray:
+    def whole(self, path: Location, file: IO[bytes]) -> np.ndarray:
         """The array in memory and in its own shape. It may hold text."""
         self._refuse_objects(path)
         values = np.concatenate([np.empty(0, self.dtype), *self._blocks(path, file)])
@@ -76,7 +81,7 @@ class Header:
     def _bytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
-    def _blocks(self, path: Path, file: IO[bytes]) -> Iterator[np.ndarray]:
+    def _blocks(self, path: Location, file: IO[bytes]) -> Iterator[np.ndarray]:
         step = -(-CHUNK_BYTES // self.dtype.itemsize) * self.dtype.itemsize
         for done in range(0, self._bytes, step):
             wanted = min(step, self._bytes - done)
@@ -86,18 +91,18 @@ class Header:
             yield np.frombuffer(block, self.dtype)
         file.read(1)  # gzip checks its sum only on reaching the end
 
-    def _check_type(self, path: Path) -> None:
+    def _check_type(self, path: Location) -> None:
         self._refuse_objects(path)
         matrix_shape(self.shape, self.dtype)
 
-    def _refuse_objects(self, path: Path) -> None:
+    def _refuse_objects(self, path: Location) -> None:
         if self.dtype.hasobject:
             raise InputError(
                 f"{path} holds pickled Python objects, which are never loaded because they can "
                 "run code. Save the array again with .astype(float), or .astype(str) for labels."
             )
 
-    def _cut_short(self, path: Path, available: int) -> InputError:
+    def _cut_short(self, path: Location, available: int) -> InputError:
         return InputError(
             f"{path} is cut short: its header promises {self._bytes:,} bytes of values "
             f"(shape {self.shape}), and it holds {available:,}. Copy or save it again."

@@ -3,7 +3,6 @@
 import struct
 import zipfile
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,10 +20,11 @@ from rmtdist.data.objects import (
 from rmtdist.data.table import Table
 from rmtdist.errors import ComputationError, InputError
 from rmtdist.results.store import refuse_unfinished
+from rmtdist.storage import Location, opened
 
 
-def read_npz(path: Path, *, variable: str | None, label: str | None) -> Table:
-    with zipfile.ZipFile(path) as archive:
+def read_npz(path: Location, *, variable: str | None, label: str | None) -> Table:
+    with opened(path) as source, zipfile.ZipFile(source) as archive:
         members = {m.filename[:-4]: m for m in archive.infolist() if m.filename.endswith(".npy")}
         if not members:
             raise InputError(f"{path} is a zip archive without NumPy arrays. Unpack it first.")
@@ -48,10 +48,10 @@ def read_npz(path: Path, *, variable: str | None, label: str | None) -> Table:
     return table
 
 
-def read_hdf5(path: Path, *, variable: str | None, label: str | None) -> Table:
+def read_hdf5(path: Location, *, variable: str | None, label: str | None) -> Table:
     import h5py
 
-    with h5py.File(path, "r") as file:
+    with opened(path) as source, h5py.File(source, "r") as file:
         items: dict[str, Any] = {}
         file.visititems(items.__setitem__)
         if any("pandas_type" in item.attrs for item in items.values()):
@@ -65,13 +65,15 @@ def read_hdf5(path: Path, *, variable: str | None, label: str | None) -> Table:
             if isinstance(item, h5py.Dataset) and item.shape is not None
         }
         name = choose_array(arrays, variable=variable, label=label)
-        return _table(_Hdf5Rows(str(path.resolve()), name), arrays[name], arrays, label)
+        return _table(_Hdf5Rows(path.resolve(), name), arrays[name], arrays, label)
 
 
-def read_zarr(path: Path, *, variable: str | None, label: str | None) -> Table:
+def read_zarr(path: Location, *, variable: str | None, label: str | None) -> Table:
     import zarr
 
-    root = zarr.open(str(path.resolve()), mode="r")
+    from rmtdist.storage.zarr_store import zarr_store
+
+    root = zarr.open(zarr_store(path.resolve()), mode="r")
     refuse_unfinished(path, root.attrs)
     if isinstance(root, zarr.Array):
         refuse_variable(variable)
@@ -87,7 +89,7 @@ def read_zarr(path: Path, *, variable: str | None, label: str | None) -> Table:
 READERS = {"npz": read_npz, "hdf5": read_hdf5, "zarr": read_zarr}
 
 
-def _contents_offset(path: Path, member: zipfile.ZipInfo) -> int:
+def _contents_offset(path: Location, member: zipfile.ZipInfo) -> int:
     """A member's contents follow a 30-byte header that ends with the lengths of two fields."""
     with path.open("rb") as file:
         file.seek(member.header_offset + 26)
@@ -107,9 +109,12 @@ def _has_dimensions(array: Any) -> bool:
     return bool(named) or array.ndim == 0
 
 
-def _read_xarray_store(path: Path, variable: str | None, label: str | None) -> Table:
+def _read_xarray_store(path: Location, variable: str | None, label: str | None) -> Table:
     """Through xarray, which decodes packed values, fill values and coordinates."""
-    store = xr.open_dataset(path.resolve(), engine="zarr", consolidated=False, cache=False)
+    from rmtdist.storage.zarr_store import zarr_store
+
+    source: Any = zarr_store(path.resolve())
+    store = xr.open_dataset(source, engine="zarr", consolidated=False, cache=False)
     arrays = {str(name): array for name, array in store.data_vars.items()}
     name = choose_array(arrays, variable=variable, label=label)
     array = samples_first(arrays[name])
@@ -134,20 +139,20 @@ class _SlicedRows:
 
 @dataclass(frozen=True)
 class _Hdf5Rows:
-    path: str
+    path: Location
     name: str
 
     def __call__(self, start: int, stop: int) -> np.ndarray:
         import h5py
 
         try:
-            with h5py.File(self.path, "r") as file:
+            with opened(self.path) as source, h5py.File(source, "r") as file:
                 return file[self.name][start:stop]
         except OSError as error:
             raise _unreadable(self.path, start, stop, error) from error
 
 
-def _unreadable(what: str, start: int, stop: int, error: Exception) -> ComputationError:
+def _unreadable(what: object, start: int, stop: int, error: Exception) -> ComputationError:
     return ComputationError(
         f"Rows {start:,} to {stop:,} of {what} cannot be read ({error}). If it is damaged, copy "
         "or save it again."

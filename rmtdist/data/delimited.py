@@ -6,7 +6,6 @@ import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
@@ -19,6 +18,7 @@ from rmtdist.data.binary import open_bytes
 from rmtdist.data.columns import LOOKS_NUMERIC, MISSING, StrayTextError
 from rmtdist.data.layout import Layout, ends_inside_quotes, find_layout, split_line
 from rmtdist.errors import InputError
+from rmtdist.storage import Location
 
 BLOCK_CHARACTERS = 4_000_000
 _PARSERS = 2  # about as fast as one thread can read the text and store the numbers
@@ -31,7 +31,7 @@ class DelimitedFile:
     """A CSV, TSV or blank-separated file, gzipped or not. Columns go by position."""
 
     def __init__(
-        self, path: Path, judge: Callable[[Iterable[str], Path], Layout] = find_layout
+        self, path: Location, judge: Callable[[Iterable[str], Location], Layout] = find_layout
     ) -> None:
         self.path = path
         with self._open() as file:

@@ -6,7 +6,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from rmtdist.data.binary import Header, is_binary_array, open_bytes
@@ -14,6 +13,7 @@ from rmtdist.data.choice import AS_FOUND, ColumnChoice
 from rmtdist.data.objects import refuse_variable
 from rmtdist.data.table import Table
 from rmtdist.errors import InputError, RmtdistError
+from rmtdist.storage import Location, is_url
 
 _SIGNATURES = {b"PK\x03\x04": "npz", b"PK\x05\x06": "npz", b"\x89HDF": "hdf5", b"PAR1": "parquet"}
 _ZARR_FILES = ("zarr.json", ".zarray", ".zgroup")
@@ -23,7 +23,7 @@ _FORMATS = ".npy, .npz, Zarr, HDF5, Parquet, CSV, TSV, Excel, AnnData or IDX"
 
 
 def read_file(
-    path: Path, *, variable: str | None, label: str | None, choice: ColumnChoice = AS_FOUND
+    path: Location, *, variable: str | None, label: str | None, choice: ColumnChoice = AS_FOUND
 ) -> Table:
     with reading(path):
         kind = file_format(path)
@@ -50,12 +50,13 @@ def read_file(
             return read_text_table(cells, label=label, choice=choice)
         with open_bytes(path) as file:
             header = Header.read(file)
-            if isinstance(file, gzip.GzipFile):
+            # Ranges of a column-major array would cost one request a column.
+            if isinstance(file, gzip.GzipFile) or (header.fortran and is_url(path)):
                 return Table(header.streamed(path, file))
             return Table(header.mapped(path, file.tell(), path.stat().st_size - file.tell()))
 
 
-def read_label_file(path: Path) -> Any:
+def read_label_file(path: Location) -> Any:
     """An array, or a DataFrame if the file has columns."""
     with reading(path):
         kind = file_format(path)
@@ -73,7 +74,7 @@ def read_label_file(path: Path) -> Any:
             return Header.read(file).whole(path, file)
 
 
-def file_format(path: Path, formats: str = _FORMATS) -> str:
+def file_format(path: Location, formats: str = _FORMATS) -> str:
     if path.is_dir():
         if any((path / name).exists() for name in _ZARR_FILES):
             return "zarr"
@@ -96,7 +97,7 @@ def file_format(path: Path, formats: str = _FORMATS) -> str:
 
 
 @contextmanager
-def reading(path: Path, formats: str = _FORMATS) -> Iterator[None]:
+def reading(path: Location, formats: str = _FORMATS) -> Iterator[None]:
     try:
         yield
     except RmtdistError:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from rmtdist.data.files import read_label_file
 from rmtdist.data.objects import own_ids
 from rmtdist.data.table import Table, listing
 from rmtdist.errors import InputError
+from rmtdist.storage import locate
 
 _USUAL_NAMES = ("label", "labels", "class", "target", "truth", "y", "group", "category")
 
@@ -29,7 +29,7 @@ def find_labels(table: Table, labels: Any, column_name: str | None = None) -> An
     if named and (column := table.take_column(labels, "labels")) is not None:
         labels = column
     elif isinstance(labels, str | os.PathLike):
-        path = Path(labels).expanduser()
+        path = locate(labels)
         if not path.is_file():
             names = [
                 *table.set_aside,

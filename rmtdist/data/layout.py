@@ -6,10 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from rmtdist.data.columns import LOOKS_NUMERIC, MISSING, names_an_id
 from rmtdist.errors import InputError
+from rmtdist.storage import Location
 
 Row = list[str]
 
@@ -41,7 +41,7 @@ def split_line(line: str, separator: str) -> Row:
     return [cell.strip() for cell in cells]
 
 
-def find_layout(lines: Iterable[str], path: Path) -> Layout:
+def find_layout(lines: Iterable[str], path: Location) -> Layout:
     numbered = first_records(lines)
     if not numbered:
         raise InputError(f"{path} is empty.")
@@ -96,7 +96,7 @@ def usual_width(rows: Sequence[Row]) -> int:
     return max(widths, key=lambda width: (widths[width], width))
 
 
-def _separator(lines: list[str], path: Path) -> str:
+def _separator(lines: list[str], path: Location) -> str:
     """The one that gives rows of equal length and, among those, the most numbers."""
     lines = [line for line in lines if not line.startswith("#")] or lines
     lines = lines[len(lines) // 3 :][-30:]
@@ -153,7 +153,7 @@ def _uncommented(row: Row, separator: str) -> Row:
     return [row[0].removeprefix("# "), *row[1:]]
 
 
-def _is_header(first: Row, body: list[Row], separator: str, path: Path) -> bool:
+def _is_header(first: Row, body: list[Row], separator: str, path: Location) -> bool:
     if not body:
         return not _is_data(first)
     columns = list(zip(*body, strict=True))
@@ -179,7 +179,7 @@ def _is_header(first: Row, body: list[Row], separator: str, path: Path) -> bool:
     )
 
 
-def _numbers_are_names(first: Row, body: list[Row], separator: str, path: Path) -> bool:
+def _numbers_are_names(first: Row, body: list[Row], separator: str, path: Location) -> bool:
     """Positions, years or wavelengths: they rise along the row as no row of data does."""
     if len(first) < 2 or not _rises(first):
         return False
@@ -209,7 +209,7 @@ def _rises(row: Row) -> bool:
     return all(a < b for a, b in itertools.pairwise(values))
 
 
-def decimal_mark(rows: list[Row], separator: str, path: Path) -> str:
+def decimal_mark(rows: list[Row], separator: str, path: Location) -> str:
     cells = [cell for row in rows for cell in row[:200]]
     commas = [cell for cell in cells if "," in cell and _has_decimal_comma(cell)]
     points = sum("." in cell and bool(re.fullmatch(r"[-+]?\d*\.\d+", cell)) for cell in cells)

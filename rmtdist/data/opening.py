@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import xarray as xr
@@ -24,6 +23,8 @@ from rmtdist.data.shaping import (
 )
 from rmtdist.data.table import Table, as_data_array, take_rows
 from rmtdist.errors import InputError
+from rmtdist.redaction import without_secrets
+from rmtdist.storage import locate
 
 
 def open_samples(
@@ -212,8 +213,8 @@ def _thinned(table: Table) -> bool:
 def _read(source: Any, **options: Any) -> Table:
     if not isinstance(source, str | os.PathLike):
         return read_object(source, **options)
-    table = read_file(Path(source).expanduser(), **options)
-    table.attrs["source"] = os.fspath(source)
+    table = read_file(locate(source), **options)
+    table.attrs["source"] = without_secrets(os.fspath(source))
     return table
 
 

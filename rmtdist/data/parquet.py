@@ -3,8 +3,8 @@
 import itertools
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from rmtdist.data.objects import own_ids
 from rmtdist.data.stored import keep_stream
 from rmtdist.data.table import Table, matrix_shape
 from rmtdist.errors import InputError
+from rmtdist.storage import Location, is_url, opened
 
 _HEAD_ROWS = 1000
 _WITHOUT_NAN = ("BOOLEAN", "INT32", "INT64")
@@ -26,9 +27,9 @@ _WITHOUT_NAN = ("BOOLEAN", "INT32", "INT64")
 _LARGEST_GROUP_BYTES = 4 * CHUNK_BYTES
 
 
-def read_parquet(path: Path, *, label: str | None, choice: ColumnChoice) -> Table:
+def read_parquet(path: Location, *, label: str | None, choice: ColumnChoice) -> Table:
     files = parquet_files(path.resolve())
-    schema = pq.read_schema(files[0])
+    schema = schema_of(files[0])
     groups = _row_groups(files, schema)
     n = sum(group.rows for group in groups)
     matrix_shape((n, len(schema)), np.dtype(float))
@@ -56,13 +57,13 @@ def read_parquet(path: Path, *, label: str | None, choice: ColumnChoice) -> Tabl
 
 @dataclass(frozen=True)
 class _Group:
-    file: str
+    file: Location
     number: int
     rows: int
     may_miss: bool  # whole numbers or booleans that have gaps need a floating-point type
 
     def batches(self, rows: int, columns: list[str]) -> Iterator[pa.Table]:
-        with pq.ParquetFile(self.file, buffer_size=1 << 16, pre_buffer=False) as file:
+        with open_parquet(self.file, buffer_size=1 << 16) as file:
             for batch in file.iter_batches(rows, [self.number], columns, use_threads=False):
                 yield pa.table(batch)
 
@@ -91,10 +92,10 @@ class _Rows:
 
     def columns(self, groups: list[_Group]) -> Iterator[np.ndarray]:
         """One column after another: reading them side by side would buffer a page of each."""
-        files = {file: pq.read_metadata(file) for file in dict.fromkeys(g.file for g in groups)}
+        files = {file: _metadata(file) for file in dict.fromkeys(g.file for g in groups)}
         for name, file in itertools.product(self.names, files):
-            with pq.ParquetFile(file, metadata=files[file], pre_buffer=False) as opened:
-                for batch in opened.iter_batches(CHUNK_BYTES // 8, columns=[name]):
+            with open_parquet(file, metadata=files[file]) as parquet:
+                for batch in parquet.iter_batches(CHUNK_BYTES // 8, columns=[name]):
                     yield batch[0].to_numpy(zero_copy_only=False).astype(self.dtype)
 
     def blocks(self, groups: list[_Group]) -> Iterator[np.ndarray]:
@@ -116,7 +117,23 @@ class _Runs:
         return np.concatenate(list(self.rows.blocks(self.runs[start])))
 
 
-def parquet_files(path: Path) -> list[Path]:
+@contextmanager
+def open_parquet(path: Location, **options: Any) -> Iterator[pq.ParquetFile]:
+    with opened(path) as source, pq.ParquetFile(source, pre_buffer=False, **options) as file:
+        yield file
+
+
+def schema_of(path: Location) -> pa.Schema:
+    with open_parquet(path) as file:
+        return file.schema_arrow
+
+
+def _metadata(path: Location) -> pq.FileMetaData:
+    with open_parquet(path) as file:
+        return file.metadata
+
+
+def parquet_files(path: Location) -> list[Location]:
     if path.is_file():
         return [path]
     files = [
@@ -132,10 +149,10 @@ def parquet_files(path: Path) -> list[Path]:
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda m: m[0].zfill(20), str(file)))
 
 
-def _row_groups(files: list[Path], schema: pa.Schema) -> list[_Group]:
+def _row_groups(files: list[Location], schema: pa.Schema) -> list[_Group]:
     groups = []
     for file in files:
-        metadata = pq.read_metadata(file)
+        metadata = _metadata(file)
         if not metadata.schema.to_arrow_schema().equals(schema):
             raise InputError(
                 f"{file} and {files[0]} differ in their columns or types. Keep one table a folder."
@@ -147,7 +164,7 @@ def _row_groups(files: list[Path], schema: pa.Schema) -> list[_Group]:
             statistics = (group.column(j).statistics for j in whole)
             may_miss = any(each is None or each.null_count != 0 for each in statistics)
             if group.num_rows:
-                groups.append(_Group(str(file), number, group.num_rows, may_miss))
+                groups.append(_Group(file, number, group.num_rows, may_miss))
     return groups
 
 
@@ -156,7 +173,7 @@ def _head(groups: list[_Group], names: list[str]) -> pa.Table:
     parts: list[pa.Table] = []
     for group in groups:
         columns = []
-        with pq.ParquetFile(group.file, buffer_size=1 << 16, pre_buffer=False) as file:
+        with open_parquet(group.file, buffer_size=1 << 16) as file:
             for j in range(0, len(names), 32):
                 some = names[j : j + 32]
                 batches = file.iter_batches(_HEAD_ROWS, [group.number], some, use_threads=False)
@@ -199,10 +216,13 @@ def _stored_names(names: list[str], widths: dict[str, int]) -> list[str]:
     return list(dict.fromkeys(stem if stem in widths else name for name, stem in stems))
 
 
-def _whole_columns(files: list[Path], names: list[str], widths: dict[str, int]) -> pd.DataFrame:
+def _whole_columns(files: list[Location], names: list[str], widths: dict[str, int]) -> pd.DataFrame:
     if not names:
         return pd.DataFrame()
-    parts = [pq.ParquetFile(file).read(_stored_names(names, widths)) for file in files]
+    parts = []
+    for file in files:
+        with open_parquet(file) as parquet:
+            parts.append(parquet.read(_stored_names(names, widths), use_threads=not is_url(file)))
     return _flattened(pa.concat_tables(parts), widths).select(names).to_pandas(ignore_metadata=True)
 
 

@@ -8,13 +8,14 @@ import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 
 from rmtdist.data.chunks import held_rows, lazy_rows
 from rmtdist.errors import ComputationError
 from rmtdist.runtime.scratch import scratch_folder, writing_scratch
+from rmtdist.storage import Location
 
 HELD_BYTES = 100_000_000
 
@@ -23,7 +24,7 @@ HELD_BYTES = 100_000_000
 class StoredRows:
     """Reads rows without mapping the file, since touched pages would count as memory."""
 
-    path: str
+    path: Location
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -35,7 +36,7 @@ class StoredRows:
 
     def __call__(self, start: int, stop: int) -> np.ndarray:
         try:
-            with open(self.path, "rb") as file:
+            with self.path.open("rb") as file:
                 if self.spool and file.read(len(self.spool.mark)) != self.spool.mark:
                     raise FileNotFoundError
                 return self._read(file, start, stop)
@@ -51,7 +52,7 @@ class StoredRows:
                 "use, and every worker must see it at this path."
             ) from error
 
-    def _read(self, file: BinaryIO, start: int, stop: int) -> np.ndarray:
+    def _read(self, file: IO[bytes], start: int, stop: int) -> np.ndarray:
         n, *rest = self.shape
         p = math.prod(rest)
         if not self.fortran:
@@ -112,7 +113,7 @@ def keep_stream(
                     spool.write(held.pop(0))
     shape = size // math.prod(shape[1:]), *shape[1:]
     if spool:
-        return StoredRows(spool.path, len(spool.mark), shape, dtype, fortran, spool).lazy()
+        return StoredRows(Path(spool.path), len(spool.mark), shape, dtype, fortran, spool).lazy()
     whole = np.concatenate(held, dtype=dtype.newbyteorder("="))
     held.clear()
     return held_rows(whole.reshape(shape, order="F" if fortran else "C").reshape(shape[0], -1))

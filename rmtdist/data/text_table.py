@@ -1,7 +1,6 @@
 """Samples from a text table, parsed once."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from rmtdist.data.delimited import DelimitedFile
 from rmtdist.data.stored import keep_stream
 from rmtdist.data.table import Table
 from rmtdist.errors import InputError
+from rmtdist.storage import Location
 
 _SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "average", "mean")
 
@@ -71,7 +71,7 @@ def _as_matrix(table: pa.Table) -> np.ndarray:
     return batch.to_tensor(null_to_nan=True, row_major=True).to_numpy()
 
 
-def _refuse_summary_row(table: Table, path: Path) -> None:
+def _refuse_summary_row(table: Table, path: Location) -> None:
     if table.ids is not None and str(table.ids[-1]).lower().rstrip(":") in _SUMMARY_ROWS:
         raise InputError(
             f"The last row of {path} is {table.ids[-1]!r}, which looks like a summary and not a "

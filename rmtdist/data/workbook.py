@@ -2,19 +2,19 @@
 
 import csv
 import io
-from pathlib import Path
 from typing import Any
 
 from rmtdist.data.binary import open_bytes
 from rmtdist.data.delimited import DelimitedFile
 from rmtdist.data.table import listing
 from rmtdist.errors import InputError
+from rmtdist.storage import Location
 
 
 class Sheet(DelimitedFile):
     """The sheet of this name, or else the only one with anything in it."""
 
-    def __init__(self, path: Path, name: str | None = None) -> None:
+    def __init__(self, path: Location, name: str | None = None) -> None:
         try:
             from python_calamine import CalamineError, CalamineWorkbook
         except ImportError:
@@ -35,7 +35,7 @@ class Sheet(DelimitedFile):
         return io.BytesIO(self._text)
 
 
-def _chosen(workbook: Any, name: str | None, path: Path) -> Any:
+def _chosen(workbook: Any, name: str | None, path: Location) -> Any:
     names = workbook.sheet_names
     if name is not None:
         if name not in names:

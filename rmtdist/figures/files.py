@@ -1,22 +1,21 @@
 """The figures that lie beside a store, and are replaced whenever it is drawn again."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import xarray as xr
 
 from rmtdist.errors import InputError
 from rmtdist.figures.plotting import SIGNATURE, plot, write_figure
+from rmtdist.storage import Location, is_taken
 
 
 class FigureFile(NamedTuple):
     name: str | None
-    path: Path
+    path: Location
 
 
-def figure_files(store: Path, names: Sequence[str], formats: Sequence[str]) -> list[FigureFile]:
+def figure_files(store: Location, names: Sequence[str], formats: Sequence[str]) -> list[FigureFile]:
     """Where each figure goes. Nobody chose these paths, so a file of the user's is refused."""
     files = [
         FigureFile(name or None, store.with_name(f"{store.stem}{name and '-'}{name}.{suffix}"))
@@ -24,8 +23,7 @@ def figure_files(store: Path, names: Sequence[str], formats: Sequence[str]) -> l
         for suffix in dict.fromkeys(formats)
     ]
     for _, path in files:
-        readable = os.path.isfile(path) and os.access(path, os.R_OK)
-        if os.path.lexists(path) and not (readable and SIGNATURE.encode() in path.read_bytes()):
+        if is_taken(path) and not _is_ours(path):
             raise InputError(
                 f"{path} exists and is not a figure that rmtdist drew, so it is never replaced. "
                 "Move it, or rename the store."
@@ -33,7 +31,14 @@ def figure_files(store: Path, names: Sequence[str], formats: Sequence[str]) -> l
     return files
 
 
-def write_figures(result: xr.Dataset, files: Sequence[FigureFile]) -> list[Path]:
+def _is_ours(path: Location) -> bool:
+    try:
+        return path.is_file() and SIGNATURE.encode() in path.read_bytes()
+    except PermissionError:
+        return False
+
+
+def write_figures(result: xr.Dataset, files: Sequence[FigureFile]) -> list[Location]:
     """Draw each figure once. One that cannot be drawn does not cost the others."""
     faults = []
     for name in dict.fromkeys(file.name for file in files):

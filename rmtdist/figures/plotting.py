@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING
 
 import xarray as xr
 
-from rmtdist.storage import Location, Place, RemotePath, locate
 from rmtdist.errors import InputError
 from rmtdist.results import open_results
 from rmtdist.results.replacing import check_folder, replacing
+from rmtdist.storage import Location, Place, RemotePath, locate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Each kind's module has a `draw(result) -> Figure`. It loads on use, as Matplotlib is slow to.
 _MODULES = {
+    "assign": "rmtdist.figures.cluster",
     "cluster": "rmtdist.figures.cluster",
     "communities": "rmtdist.figures.communities",
     "spectrum": "rmtdist.figures.spectrum",

@@ -4,15 +4,26 @@ import errno
 import os
 import shutil
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from rmtdist.errors import ComputationError, InputError
+from rmtdist.results.uploading import uploading
+from rmtdist.storage import Location, RemotePath, StorageError
 
 
-def check_folder(path: Path) -> None:
+def check_folder(path: Location) -> None:
     """Refuse a path whose folder is missing or cannot be written."""
+    if isinstance(path, RemotePath):
+        probe = path.with_name(f".rmtdist-{uuid.uuid4().hex}")
+        try:
+            probe.write_bytes(b"")
+            probe.delete()
+        except StorageError as error:
+            raise StorageError(str(error).replace(str(probe), str(path))) from None
+        return
     folder = Path(os.path.realpath(path)).parent
     if not os.path.isdir(folder):
         raise InputError(f"Cannot write {path}: there is no folder {folder}. Create it first.")
@@ -27,8 +38,24 @@ def check_folder(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Location) -> Iterator[Path]:
     """Yield a path to write a file or a folder at. It becomes ``path`` if the body succeeds."""
+    if isinstance(path, Path):
+        with _swapping(path) as draft:
+            yield draft
+        return
+    try:
+        with uploading(path) as draft:
+            yield draft
+    except OSError as error:
+        raise ComputationError(
+            f"Could not write {path}: {error.strerror or error}. It holds what it held before, or "
+            "else the whole of the new content. Mend that and run again."
+        ) from None
+
+
+@contextmanager
+def _swapping(path: Path) -> Iterator[Path]:
     target = Path(os.path.realpath(path))  # through a link, so that the link survives
     try:
         workshop = Path(tempfile.mkdtemp(prefix=".rmtdist-", dir=target.parent))

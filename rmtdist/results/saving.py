@@ -1,8 +1,5 @@
 """Saving a result where the user asks, and never over anything that is not ours."""
 
-import os
-from pathlib import Path
-
 import xarray as xr
 
 from rmtdist.errors import InputError
@@ -10,20 +7,22 @@ from rmtdist.results.label_table import is_label_table, label_table
 from rmtdist.results.provenance import describe
 from rmtdist.results.replacing import check_folder, replacing, write_durably
 from rmtdist.results.store import foreign_entry, store_files, stored_attributes
+from rmtdist.results.uploading import whole_copy
+from rmtdist.storage import Location, Place, is_taken, locate
 
 
-def check_destination(path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+def check_destination(path: Place, *, overwrite: bool = False) -> None:
     """Raise now what ``save_results`` would raise about this path after the work."""
-    path = Path(path).expanduser()
+    path = locate(path)
     if path.suffix.lower() not in (".zarr", ".csv"):
         raise InputError(
             f"Cannot tell how to save {path}. End the name in .zarr for the whole result, "
             "or in .csv for its labels."
         )
     check_folder(path)
-    if not os.path.lexists(path):
+    if not is_taken(whole_copy(path)):
         return
-    if not (is_label_table(path) if _is_csv(path) else stored_attributes(path)):
+    if not (is_label_table(path) if _is_csv(path) else stored_attributes(whole_copy(path))):
         raise InputError(
             f"{path} exists and is not an rmtdist result, so it is never replaced. "
             "Choose another name."
@@ -35,14 +34,12 @@ def check_destination(path: str | os.PathLike[str], *, overwrite: bool = False) 
         )
     if path.is_dir() and (stranger := foreign_entry(path)):
         raise InputError(
-            f"{path} holds {stranger.relative_to(path)}, which is no part of the result and "
+            f"{path} holds {stranger}, which is no part of the result and "
             "would be lost. Move it out, or choose another name."
         )
 
 
-def save_results(
-    dataset: xr.Dataset, path: str | os.PathLike[str], *, overwrite: bool = False
-) -> None:
+def save_results(dataset: xr.Dataset, path: Place, *, overwrite: bool = False) -> None:
     """Store a result as ``.zarr``, or its ids and labels as ``.csv``.
 
     ``overwrite`` replaces an earlier result and nothing else. The earlier one stays whole until
@@ -53,7 +50,7 @@ def save_results(
             "This is not a result of rmtdist: give the dataset that a method returned, "
             "with its attributes, and then the path."
         )
-    path = Path(path).expanduser()
+    path = locate(path)
     check_destination(path, overwrite=overwrite)
     dataset = dataset.assign_attrs(describe(dataset.attrs["kind"], {}) | dataset.attrs)
     with replacing(path) as draft:
@@ -65,5 +62,5 @@ def save_results(
         check_destination(path, overwrite=overwrite)  # something may have appeared meanwhile
 
 
-def _is_csv(path: Path) -> bool:
+def _is_csv(path: Location) -> bool:
     return path.suffix.lower() == ".csv"

@@ -1,10 +1,8 @@
 """A result as a Zarr store: writing one, recognising one, and reading it back."""
 
 import json
-import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,15 +10,17 @@ import xarray as xr
 
 from rmtdist.errors import InputError
 from rmtdist.results.provenance import FORMAT_VERSION, json_safe
+from rmtdist.results.uploading import whole_copy
+from rmtdist.storage import Location, Place, StorageError, locate
 
 _METADATA = "zarr.json"
 # A killed writer can leave a .partial file beside the one that it was replacing.
 _ARRAY_FILE = re.compile(r"zarr\.json|c(/\d+)*|.*\.partial")
 
 
-def open_results(path: str | os.PathLike[str]) -> xr.Dataset:
+def open_results(path: Place) -> xr.Dataset:
     """Read a stored result into memory. A sweep comes sorted along its numeric axes."""
-    path = Path(path).expanduser()
+    path = whole_copy(locate(path))
     if not path.exists():
         raise InputError(f"There is no result at {path}. Check the path.")
     attributes = stored_attributes(path)
@@ -34,17 +34,23 @@ def open_results(path: str | os.PathLike[str]) -> xr.Dataset:
             f"formats up to {FORMAT_VERSION}. Upgrade rmtdist to open it."
         )
     refuse_unfinished(path, attributes)
+    from rmtdist.storage.zarr_store import zarr_store  # it imports Zarr, which is slow
+
     if is_sweep_store(path):
-        from rmtdist.results.sweep_reading import open_sweep  # it imports Zarr, which is slow
+        from rmtdist.results.sweep_reading import open_sweep
 
         return open_sweep(path)
     try:
-        with xr.open_zarr(path, consolidated=False, chunks=None) as stored:
+        with xr.open_zarr(zarr_store(path), consolidated=False, chunks=None) as stored:
             result = stored.load().drop_encoding()
+    except StorageError:
+        raise
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise InputError(
             f"The result at {path} is damaged ({error}). Restore a copy, or compute it again."
         ) from error
+    if stored_attributes(path) != attributes:
+        raise InputError(f"The result at {path} was replaced while it was read. Try again.")
     # Text comes back as Python strings, which pandas and scikit-learn handle everywhere.
     result.update({k: v.astype(object) for k, v in result.variables.items() if v.dtype.kind == "T"})
     if result.attrs["kind"] == "sweep":
@@ -62,33 +68,36 @@ def refuse_unfinished(path: object, attributes: Any) -> None:
         )
 
 
-def stored_attributes(path: Path) -> dict[str, Any] | None:
+def stored_attributes(path: Location) -> dict[str, Any] | None:
     """The attributes of the result at ``path``, or None if it is not one of ours."""
     try:
         attributes = json.loads((path / _METADATA).read_bytes())["attributes"]
         marked = "kind" in attributes and "rmtdist" in attributes["versions"]
         return attributes if marked and isinstance(attributes["format_version"], int) else None
+    except StorageError:
+        raise
     except PermissionError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
     except (OSError, ValueError, KeyError, TypeError):
         return None
 
 
-def is_sweep_store(path: Path) -> bool:
+def is_sweep_store(path: Location) -> bool:
     """Whether a result is one that a sweep writes in place, which may be large or in progress."""
     root = json.loads((path / _METADATA).read_bytes())
     return root["attributes"]["kind"] == "sweep" and bool(root.get("consolidated_metadata"))
 
 
-def foreign_entry(path: Path) -> Path | None:
+def foreign_entry(path: Location) -> str | None:
     """Something inside the store at ``path`` that is no part of it, if there is any."""
-    for entry in sorted(path.iterdir()):
-        if (entry / _METADATA).is_file():
-            for file in entry.rglob("*"):
-                if not _ARRAY_FILE.fullmatch(file.relative_to(entry).as_posix()):
-                    return file
-        elif entry.name != _METADATA and entry.suffix != ".partial":
-            return entry
+    entries = {entry.relative_to(path).as_posix() for entry in path.rglob("*")}
+    for entry in sorted(entries):
+        top, _, inner = entry.partition("/")
+        if f"{top}/{_METADATA}" in entries:
+            if inner and not _ARRAY_FILE.fullmatch(inner):
+                return entry
+        elif top != _METADATA and not top.endswith(".partial"):
+            return top
     return None
 
 

@@ -1,34 +1,55 @@
-"""The folder of a sweep on a local disk: whose it is, and who may write to it."""
+"""The folder of a sweep: whose it is, and who may write to it."""
 
 import os
 import pickle
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from filelock import FileLock, Timeout
 
 from rmtdist.errors import InputError
+from rmtdist.results.lease import busy, is_leased, leased
 from rmtdist.results.provenance import FORMAT_VERSION
 from rmtdist.results.store import is_sweep_store, stored_attributes
+from rmtdist.results.uploading import whole_copy
 from rmtdist.runtime.scratch import scratch_folder
+from rmtdist.storage import Location, Place, RemotePath, is_taken, locate
 
 # Inside an array's folder: Zarr warns of any unknown file at the root.
 _LOCK = Path("status", "writer.lock")
 _SECONDS_FOR_LOCK = 1.0  # `has_writer` holds it for a moment
 
-Place = str | os.PathLike[str]
+
+class Hold(Protocol):
+    """The right to write. Both methods raise if it was lost."""
+
+    def renew(self) -> None: ...
+
+    def check(self) -> None: ...
 
 
-def sweep_folder(store: Place) -> Path:
+class _Locked:
+    """A lock is never lost."""
+
+    def renew(self) -> None:
+        pass
+
+    check = renew
+
+
+LOCKED: Hold = _Locked()
+
+
+def sweep_folder(store: Place) -> Location:
     """The path of a sweep that exists or may be started. Anything else there is refused."""
-    if not isinstance(store, str | os.PathLike) or "://" in str(store) or not str(store):
-        raise InputError(f"The store must be the path of a local folder, not {store!r}.")
-    path = Path(store).expanduser().absolute()
+    if not isinstance(store, str | os.PathLike | RemotePath) or not str(store):
+        raise InputError(f"The store must be the path or the URL of a folder, not {store!r}.")
+    path = whole_copy(locate(store).absolute())
     attributes = stored_attributes(path)
     if attributes is None:
-        if os.path.lexists(path) and not is_unused(path) and stored_attributes(path) is None:
+        if is_taken(path) and not is_unused(path) and stored_attributes(path) is None:
             raise InputError(
                 f"{path} exists and is not a sweep's store, so it is never written to. "
                 "Choose another name."
@@ -46,25 +67,29 @@ def sweep_folder(store: Place) -> Path:
     return path
 
 
-def is_unused(path: Path) -> bool:
+def is_unused(path: Location) -> bool:
     """Empty, but for what a writer leaves if it is killed before its first commit."""
+    if isinstance(path, RemotePath):
+        return not path.is_file() and not path.files()
     ours = (path / _LOCK, path / _LOCK.parent)
     return path.is_dir() and all(
         entry in ours or entry.match("zarr.*.partial") for entry in path.rglob("*")
     )
 
 
+def sole_writer(path: Location) -> AbstractContextManager[Hold]:
+    return leased(path) if isinstance(path, RemotePath) else _locked(path)
+
+
 @contextmanager
-def sole_writer(path: Path) -> Iterator[None]:
+def _locked(path: Path) -> Iterator[Hold]:
     """Hold the folder's lock, which the system releases however this process ends."""
     lock = FileLock(path / _LOCK, timeout=_SECONDS_FOR_LOCK)
     try:
         (path / _LOCK).parent.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
-        raise InputError(
-            f"Another run is writing to {path}. Wait for it to end, or use another store."
-        ) from None
+        raise busy(path) from None
     except OSError as error:
         raise InputError(
             f"Cannot write to {path} ({error.strerror}). Choose another place."
@@ -72,13 +97,15 @@ def sole_writer(path: Path) -> Iterator[None]:
     try:
         for leftover in list(path.rglob(f"*.{'[0-9a-f]' * 32}.partial")):
             leftover.unlink()
-        yield
+        yield LOCKED
     finally:
         lock.release()
 
 
-def has_writer(path: Path) -> bool | None:
+def has_writer(path: Location) -> bool | None:
     """Whether a run holds the lock now. None if this user may not open it to find out."""
+    if isinstance(path, RemotePath):
+        return is_leased(path)
     if not (path / _LOCK).exists():
         return False
     try:

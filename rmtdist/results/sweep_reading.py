@@ -5,20 +5,21 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from zarr.abc.store import Store
-from zarr.storage import LocalStore, MemoryStore
+from zarr.storage import MemoryStore
 
 from rmtdist.errors import InputError, RmtdistError
 from rmtdist.results.store import stored_attributes
 from rmtdist.results.sweep_arrays import Arrays
-from rmtdist.results.sweep_folder import Place, has_writer, sweep_folder
+from rmtdist.results.sweep_folder import has_writer, sweep_folder
 from rmtdist.results.sweep_labels import Labels
 from rmtdist.results.sweep_layout import DONE, FAILED, MISSING, Axes, Layout
+from rmtdist.storage import Location, Place, locate
+from rmtdist.storage.zarr_store import zarr_store
 
 _LARGEST_LOADED = 200_000_000
 _VALUES_IN_A_TASK = 4_000_000
@@ -46,7 +47,7 @@ class SweepStatus:
 
 def sweep_status(store: Place) -> SweepStatus:
     """Count the cells of a stored sweep, whether it is running, killed or complete."""
-    path = Path(store).expanduser()
+    path = locate(store)
     if stored_attributes(path) is None:
         raise InputError(f"There is no sweep at {path}. Check the path.")
     running = has_writer(sweep_folder(path))
@@ -64,8 +65,8 @@ def sweep_status(store: Place) -> SweepStatus:
     return SweepStatus(done, len(texts), missing, failures, running, sizes, cost, stored.attrs)
 
 
-def open_arrays(path: Path) -> Arrays:
-    return Arrays(LocalStore(path, read_only=True))
+def open_arrays(path: Location) -> Arrays:
+    return Arrays(zarr_store(path))
 
 
 def recorded_cost(attrs: Mapping[str, Any]) -> float | None:
@@ -83,10 +84,10 @@ def status_of(stored: Arrays, layout: Layout, places: Mapping[str, np.ndarray]) 
     return status.ravel()
 
 
-def open_sweep(path: Path) -> xr.Dataset:
+def open_sweep(path: Location) -> xr.Dataset:
     """Every cell of the store, sorted along numeric dimensions."""
     with reading(path):
-        return read_sweep(LocalStore(path.absolute(), read_only=True), {}, {})
+        return read_sweep(zarr_store(path), {}, {})
 
 
 def read_sweep(store: Store, axes: Axes, places: Mapping[str, np.ndarray]) -> xr.Dataset:
@@ -121,7 +122,7 @@ def _lazy(variable: xr.Variable) -> xr.Variable:
 
 
 @contextmanager
-def reading(path: Path | None) -> Iterator[None]:
+def reading(path: Location | None) -> Iterator[None]:
     try:
         yield
     except RmtdistError:

@@ -6,45 +6,46 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from zarr.storage import LocalStore, MemoryStore
+from zarr.storage import MemoryStore
 
 from rmtdist.errors import ComputationError, InputError
 from rmtdist.results.sweep_arrays import BYTES_AT_ONCE, Arrays, blank
-from rmtdist.results.sweep_folder import Refuge, sole_writer
+from rmtdist.results.sweep_folder import LOCKED, Hold, Refuge, sole_writer
 from rmtdist.results.sweep_layout import FAILED, Axes, Piece
 from rmtdist.results.sweep_reading import read_sweep, reading, status_of
 from rmtdist.runtime.memory import format_size
+from rmtdist.storage import Location
+from rmtdist.storage.zarr_store import zarr_store
 
 Places = dict[str, list[np.ndarray]]
 
 
 @contextmanager
 def writing_sweep(
-    path: Path | None, axes: Axes, attributes: Callable[[Mapping[str, Any]], Mapping[str, Any]]
+    path: Location | None, axes: Axes, attributes: Callable[[Mapping[str, Any]], Mapping[str, Any]]
 ) -> Iterator["SweepWriter"]:
     """Lock the store at ``path`` (or make one in memory) and extend it to cover ``axes``.
 
     ``attributes`` turns the stored attributes into the new ones, or raises to refuse the store.
     """
     with ExitStack() as stack:
-        if path is not None:
-            stack.enter_context(sole_writer(path))
-        yield SweepWriter(path, axes, attributes)
+        hold = LOCKED if path is None else stack.enter_context(sole_writer(path))
+        yield SweepWriter(path, hold, axes, attributes)
 
 
 class SweepWriter:
     def __init__(
         self,
-        path: Path | None,
+        path: Location | None,
+        hold: Hold,
         axes: Axes,
         attributes: Callable[[Mapping[str, Any]], Mapping[str, Any]],
     ) -> None:
-        self.path, self.axes = path, axes
+        self.path, self.axes, self._hold = path, axes, hold
         self.room = math.inf
         """The bytes that the results may take."""
         self.failures: Counter[str] = Counter()
@@ -52,7 +53,8 @@ class SweepWriter:
         """Why writing has stopped, if it has."""
         self._unsaved: list[Piece] = []
         with reading(path):
-            self._arrays = Arrays(MemoryStore() if path is None else LocalStore(path))
+            store = MemoryStore() if path is None else zarr_store(path, guard=hold.check)
+            self._arrays = Arrays(store)
             attrs = dict(attributes(self._arrays.attrs))
             self._layout = self._arrays.layout(list(axes))
         self._places = self._layout.cover(axes)
@@ -101,6 +103,7 @@ class SweepWriter:
             return read_sweep(self._arrays.store, self.axes, self._places)
 
     def _write(self, pieces: list[Piece], grid: Mapping[str, np.ndarray]) -> None:
+        self._hold.renew()
         admitted = [self._admit(piece) for piece in pieces]
         self._check_room()
         self._arrays.conform(self._layout)

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 from dask.tokenize import tokenize
 
+from rmtdist.redaction import identifying
 from rmtdist.results.provenance import json_safe
 
 _LONGEST_LISTED = 100
@@ -28,9 +29,9 @@ def describe_value(value: Any) -> Any:
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str | os.PathLike):
-        return json_safe(value)
+        return json_safe(value, text=identifying)
     if isinstance(value, Mapping):
-        return {str(key): describe_value(item) for key, item in value.items()}
+        return {identifying(str(key)): describe_value(item) for key, item in value.items()}
     if isinstance(value, Set):
         return sorted(map(describe_value, value), key=repr)
     if type(value) in (np.ndarray, np.memmap) and value.dtype.kind in "biufcU":
@@ -130,6 +131,9 @@ def _source(code: CodeType) -> str | None:
     for node in ast.walk(found[0]):
         if isinstance(node, ast.FunctionDef) and ast.get_docstring(node) is not None:
             node.body = node.body[1:] or [ast.Pass()]
+    for node in ast.walk(found[0]):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            node.value = identifying(node.value)
     return ast.unparse(found[0])
 
 

@@ -4,11 +4,11 @@ import ast
 import difflib
 from collections.abc import Iterator, Mapping
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from rmtdist.errors import InputError
 from rmtdist.results.provenance import describe, json_safe
+from rmtdist.storage import Location
 from rmtdist.sweeps.fingerprints import describe_function, describe_value
 from rmtdist.sweeps.study import Study
 
@@ -26,7 +26,7 @@ class Identity:
     def __init__(
         self,
         study: Study,
-        path: Path | None,
+        path: Location | None,
         inputs: Mapping[str, Any] | None,
         attrs: Mapping[str, Any] | None = None,
     ) -> None:
@@ -81,7 +81,7 @@ class Identity:
             yield "  The function's compiled code differs, and there is no source to compare."
 
 
-def refusal(path: Path | None, kind: str, differences: list[str]) -> InputError:
+def refusal(path: Location | None, kind: str, differences: list[str]) -> InputError:
     of_inputs = all(line.startswith("  The input ") for line in differences)
     return (ChangedInputError if of_inputs else InputError)(
         f"{path} holds a different {kind}, and was left as it is.\n"

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from rmtdist.results.sweep_folder import Place, sweep_folder
+from rmtdist.results.sweep_folder import sweep_folder
 from rmtdist.results.sweep_layout import DONE, FAILED, MISSING, check_size
 from rmtdist.results.sweep_reading import open_arrays, reading, recorded_cost, status_of
 from rmtdist.runtime.memory import Memory
 from rmtdist.runtime.scheduler import current_crew
 from rmtdist.runtime.streaming import memory_cap
 from rmtdist.runtime.threads import inside_task
+from rmtdist.storage import Place
 from rmtdist.sweeps.batch import Batch, run_batch
 from rmtdist.sweeps.identity import Identity
 from rmtdist.sweeps.running import memory_in_bytes

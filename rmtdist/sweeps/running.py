@@ -6,20 +6,20 @@ import time
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import dask
 import numpy as np
 import xarray as xr
 
-from rmtdist.results.sweep_folder import Place, sweep_folder
+from rmtdist.results.sweep_folder import sweep_folder
 from rmtdist.results.sweep_layout import DONE, Piece
 from rmtdist.results.sweep_writer import SweepWriter, writing_sweep
 from rmtdist.runtime.memory import Budget, Memory, parse_size
 from rmtdist.runtime.progress import stage
 from rmtdist.runtime.streaming import Feed
-from rmtdist.sweeps.batch import run_batch
+from rmtdist.storage import Place
+from rmtdist.sweeps.batch import batch_runner
 from rmtdist.sweeps.identity import Identity
 from rmtdist.sweeps.pacing import Pacer
 from rmtdist.sweeps.study import Cell, Grid, Study
@@ -58,10 +58,10 @@ def sweep(
     with the reason in ``failure``. A cell's ``rng`` depends on ``seed``, its grid values and its
     repeat alone.
 
-    With ``store``, results go to that Zarr folder as they come, and a later call computes only
-    what is missing or failed. A store made with another function, seed, ``fixed`` or ``inputs``
-    (fingerprints of whatever else the cells read) is refused. ``attrs`` are recorded and may
-    change. The cells that run at once in a process share ``memory``.
+    With ``store``, results go to that Zarr folder or URL as they come, and a later call computes
+    only what is missing or failed. A store made with another function, seed, ``fixed`` or
+    ``inputs`` (fingerprints of whatever else the cells read) is refused. ``attrs`` are recorded and
+    may change. The cells that run at once in a process share ``memory``.
     """
     study = Study.of(cell, grid, fixed, repeats, seed)
     path = None if store is None else sweep_folder(store)
@@ -76,7 +76,7 @@ def sweep(
         if path is None:
             writer.room = Budget.of(cap).spare / 2  # the dataset is a second copy
         if len(cells := np.flatnonzero(writer.status() != DONE)):
-            with Feed(partial(run_batch, study), memory=cap) as feed:
+            with Feed(batch_runner(study, inputs or {}), memory=cap) as feed:
                 _drive(feed, cells, writer, stop)
         if stop.is_set():
             raise KeyboardInterrupt

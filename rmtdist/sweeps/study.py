@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from rmtdist.errors import InputError
+from rmtdist.redaction import without_secrets
 from rmtdist.results.sweep_labels import Label, Labels, plain_labels
 from rmtdist.results.sweep_layout import RESERVED, check_name, check_size
 
@@ -91,6 +92,11 @@ def _axis(name: str, values: Any) -> list[Label]:
     labels: list[Any] = plain_labels(
         name, np.asarray(values) if hasattr(values, "ndim") else values
     )
+    if labels and isinstance(labels[0], str) and any(without_secrets(s) != s for s in labels):
+        raise InputError(
+            f"A value of {name!r} is a URL with a password or a query, and the grid is stored. "
+            "Put names in the grid, and in fixed a dict that gives each its URL."
+        )
     if isinstance(values, Set):
         labels.sort()
     if len(labels) > 2 and all(isinstance(label, float) for label in labels):

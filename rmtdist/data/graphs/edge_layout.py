@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from rmtdist.data.columns import MISSING
 from rmtdist.data.graphs.ids import are_exceptions
 from rmtdist.data.layout import Layout, Row, decimal_mark, first_records, split_line, usual_width
 from rmtdist.errors import InputError
+from rmtdist.storage import Location
 
 ANY_COMMENT = r"[ \t]*[#%]"
 _SPACED_COMMENT = r"[ \t]*[#%](?!\w)"  # among text ids, #word is a hashtag
@@ -31,7 +31,9 @@ def named_ends(names: Sequence[str]) -> tuple[int, int] | None:
     return next(((j, j + 1) for j in paired), None)
 
 
-def edge_layout(lines: Iterable[str], path: Path, *, columns: Sequence[str | int] | None) -> Layout:
+def edge_layout(
+    lines: Iterable[str], path: Location, *, columns: Sequence[str | int] | None
+) -> Layout:
     remarks: dict[int, str] = {}
 
     def without_comments() -> Iterable[str]:
@@ -165,7 +167,7 @@ def _commented_header(remark: str, separator: str, width: int) -> Row | None:
     return next((row for row in rows if len(row) == width and named_ends(row)), None)
 
 
-def _refuse_matrix(header: Row | None, body: list[Row], path: Path) -> None:
+def _refuse_matrix(header: Row | None, body: list[Row], path: Location) -> None:
     if not body or len(body[0]) < 3:
         return
     wide = len(body[0]) >= _FEWEST_COLUMNS_OF_A_MATRIX and all(map(is_number, body[0][1:]))

@@ -1,7 +1,6 @@
 """Text files, Parquet and data frames, behind one way to read columns a block at a time."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 from rmtdist.data.columns import MISSING
 from rmtdist.data.delimited import DelimitedFile
 from rmtdist.errors import InputError
+from rmtdist.storage import Location
 
 _BLOCK_ROWS = 250_000
 
@@ -106,22 +106,20 @@ class TextEdges(EdgeTable):
 
 
 class ParquetEdges(EdgeTable):
-    def __init__(self, path: Path) -> None:
-        import pyarrow.parquet as pq
-
-        from rmtdist.data.parquet import parquet_files
+    def __init__(self, path: Location) -> None:
+        from rmtdist.data.parquet import parquet_files, schema_of
 
         self._files, self.source = parquet_files(path), str(path)
-        schema = pq.read_schema(self._files[0])
+        schema = schema_of(self._files[0])
         self.names = [name for name in schema.names if not name.startswith("__index_level_")]
         self.has_header = not all(map(str.isdecimal, self.names))
 
     def blocks(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
-        import pyarrow.parquet as pq
+        from rmtdist.data.parquet import open_parquet
 
         names = [self.names[j] for j in positions]
         for path in self._files:
-            with pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
+            with open_parquet(path, buffer_size=1 << 16) as file:
                 if not set(names) <= set(file.schema_arrow.names):
                     raise InputError(f"{path} lacks one of {names}. Keep one table a folder.")
                 for batch in file.iter_batches(_BLOCK_ROWS, columns=names, use_threads=False):

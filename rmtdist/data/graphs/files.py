@@ -4,7 +4,6 @@ import math
 import re
 import zipfile
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from rmtdist.data.graphs.objects import read_graph_object, refuse_columns
 from rmtdist.data.graphs.weights import Weight
 from rmtdist.data.graphs.workspace import Workspace
 from rmtdist.errors import InputError
+from rmtdist.storage import Location, opened
 
 _FORMATS = "an edge list (text or Parquet), Matrix Market, GML, GraphML, GEXF, SciPy .npz or .npy"
 _JUDGED_BYTES = 20_000
@@ -36,7 +36,7 @@ _TEXT_FORMATS = {
 }
 
 
-def read_graph_file(path: Path, columns: Columns, weight: Weight, space: Workspace) -> Graph:
+def read_graph_file(path: Location, columns: Columns, weight: Weight, space: Workspace) -> Graph:
     with reading(path, _FORMATS):
         kind = file_format(path, _FORMATS)
         if kind == "text":
@@ -60,13 +60,13 @@ def read_graph_file(path: Path, columns: Columns, weight: Weight, space: Workspa
         raise InputError(f"{path}: a graph is not read from {kind}. Save it as {_FORMATS}.")
 
 
-def _text_format(path: Path) -> str:
+def _text_format(path: Location) -> str:
     with open_bytes(path) as file:
         start = file.read(_JUDGED_BYTES).decode("utf-8-sig", "replace")
     return next((kind for kind, sign in _TEXT_FORMATS.items() if re.search(sign, start)), "edges")
 
 
-def _load_array(path: Path, space: Workspace) -> np.ndarray:
+def _load_array(path: Location, space: Workspace) -> np.ndarray:
     with open_bytes(path) as file:
         header = Header.read(file)
         size = math.prod(header.shape) * header.dtype.itemsize
@@ -74,10 +74,10 @@ def _load_array(path: Path, space: Workspace) -> np.ndarray:
         return header.whole(path, file)
 
 
-def _load_sparse(path: Path, space: Workspace) -> Any:
+def _load_sparse(path: Location, space: Workspace) -> Any:
     from scipy.sparse import load_npz
 
-    with zipfile.ZipFile(path) as archive:
+    with opened(path) as source, zipfile.ZipFile(source) as archive:
         if "format.npy" not in archive.namelist():
             raise InputError(f"{path} holds no sparse matrix. Save it with scipy.sparse.save_npz.")
         size = 0
@@ -87,7 +87,8 @@ def _load_sparse(path: Path, space: Workspace) -> Any:
             size += math.prod(header.shape) * header.dtype.itemsize
     space.budget.require(2 * size, "the sparse matrix (an edge list takes far less)")
     try:
-        matrix = load_npz(path)
+        with opened(path) as source:
+            matrix = load_npz(source)
     except (KeyError, NotImplementedError) as error:
         raise ValueError(error) from None
     if hasattr(matrix, "check_format"):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Hashable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,12 +21,13 @@ from rmtdist.data.graphs.weights import (
 )
 from rmtdist.data.graphs.workspace import Workspace
 from rmtdist.errors import InputError
+from rmtdist.storage import Location
 
 GML_START = r'(?m)^(?:[^"#\n]|"[^"\n]*")*?\bgraph\s*\['
 _BYTES_A_CHARACTER = 30  # NetworkX keeps a dictionary for each edge
 
 
-def read_markup(path: Path, kind: str, weight: Weight, space: Workspace) -> Graph:
+def read_markup(path: Location, kind: str, weight: Weight, space: Workspace) -> Graph:
     import networkx as nx
 
     with open_bytes(path) as file:

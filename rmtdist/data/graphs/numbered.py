@@ -6,7 +6,6 @@ No memory is set aside on a header's word, so a false one costs nothing.
 import itertools
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,6 +21,7 @@ from rmtdist.data.graphs.weights import Weight, checked_weights, refuse_weight_n
 from rmtdist.data.graphs.workspace import Workspace
 from rmtdist.data.layout import Layout
 from rmtdist.errors import InputError
+from rmtdist.storage import Location
 
 _MOST_ENTRIES_A_BYTE = 260  # four characters a line, and gzip shrinks 1,032 times at best
 
@@ -47,7 +47,7 @@ def read_numbered(
     return Graph(pd.RangeIndex(1, n + 1), *arcs.build(n, directed=directed))
 
 
-def read_matrix_market(path: Path, weight: Weight, space: Workspace) -> Graph:
+def read_matrix_market(path: Location, weight: Weight, space: Workspace) -> Graph:
     with open_bytes(path) as text:
         kind = text.readline().decode().lower().split()[1:]
         filled = ((k, line.split()) for k, line in enumerate(text, 2) if line.strip())
@@ -67,14 +67,14 @@ def read_matrix_market(path: Path, weight: Weight, space: Workspace) -> Graph:
         return _read_dense(path, number, n, weight, space)
     names = ["row", "column"] if field == "pattern" else ["row", "column", "value"]
 
-    def layout(lines: Iterable[str], path: Path) -> Layout:
+    def layout(lines: Iterable[str], path: Location) -> Layout:
         return Layout(" ", ".", names, False, number, ANY_COMMENT)
 
     file = DelimitedFile(path, layout)
     return read_numbered(file, n, entries[0], weight, space, directed=symmetry == "general")
 
 
-def _read_dense(path: Path, header: int, n: int, weight: Weight, space: Workspace) -> Graph:
+def _read_dense(path: Location, header: int, n: int, weight: Weight, space: Workspace) -> Graph:
     from scipy.io import mmread
 
     if n * n > 4 * path.stat().st_size * _MOST_ENTRIES_A_BYTE:
@@ -96,7 +96,7 @@ def _rows(cells: Cells, n: int, header: int) -> np.ndarray:
     return numbers.astype(np.int32) - 1
 
 
-def _miscounted(path: Path, header: int, stated: int, found: str) -> InputError:
+def _miscounted(path: Location, header: int, stated: int, found: str) -> InputError:
     return InputError(
         f"{path}, line {header} states {stated:,} entries, but the file {found}. If it is cut "
         "short, copy it again; otherwise correct that line."

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,9 @@ from rmtdist.data.labels import find_labels, join_labels
 from rmtdist.data.objects import own_ids
 from rmtdist.data.table import Table
 from rmtdist.errors import InputError
+from rmtdist.redaction import without_secrets
 from rmtdist.runtime.memory import Memory
+from rmtdist.storage import locate
 
 
 def open_graph(
@@ -64,8 +65,8 @@ def open_graph(
         if weight is None and graph.weighted:
             graph = replace(graph, adjacency=replace(graph.adjacency, weights=None))
     elif isinstance(source, str | os.PathLike):
-        graph = read_graph_file(Path(source).expanduser(), pair, weight, Workspace.of(memory))
-        graph = replace(graph, source=os.fspath(source))
+        graph = read_graph_file(locate(source), pair, weight, Workspace.of(memory))
+        graph = replace(graph, source=without_secrets(os.fspath(source)))
     else:
         graph = read_graph_object(source, pair, weight, Workspace.of(memory))
     if labels is None and label_column is None:

@@ -5,16 +5,22 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from rmtdist.errors import InputError
+from rmtdist.storage import Location, RemotePath, StorageError, locate
 from rmtdist.sweeps.workflow.tables import Input
 
 _DATA_FOLDER = "RMTDIST_DATA"
 
 
-def locate(name: str, entry: Input, folder: Path) -> Path:
-    """The absolute path of an input, which exists."""
+def seen_from(folder: Path, place: str) -> Location:
+    path = locate(place)
+    return path if isinstance(path, RemotePath) else folder / path
+
+
+def find_input(name: str, entry: Input, folder: Path) -> Location:
+    """The absolute path or the URL of an input, which exists."""
     first, *rest = Path(entry.path).parts or ["."]
     if first in (f"${_DATA_FOLDER}", f"${{{_DATA_FOLDER}}}"):
         if not os.environ.get(_DATA_FOLDER):
@@ -22,16 +28,16 @@ def locate(name: str, entry: Input, folder: Path) -> Path:
                 f"The input {name!r} is {entry.path}, and {_DATA_FOLDER} is not set. Set it to "
                 f"the folder of your data. {entry.help}".strip()
             )
-        path = Path(os.environ[_DATA_FOLDER], *rest).expanduser().absolute()
+        path = locate(os.environ[_DATA_FOLDER]).absolute() / "/".join(rest)
     else:
-        path = folder / Path(entry.path).expanduser()
-    if not os.path.exists(path):
+        path = seen_from(folder, entry.path)
+    if not (path.exists() if isinstance(path, RemotePath) else os.path.exists(path)):
         advice = entry.help or "Put it there, or correct its path."
         raise InputError(f"The input {name!r} is missing: there is no {path}. {advice}")
     return path
 
 
-def fingerprint(path: Path) -> str:
+def fingerprint(path: Location) -> str:
     """The SHA-256 of a file, or of the names and contents of the files in a folder."""
     try:
         if path.is_dir():
@@ -40,16 +46,20 @@ def fingerprint(path: Path) -> str:
         if not path.is_file():
             raise InputError(f"The input {path} is not a file or a folder. Save it as one.")
         with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            return hashlib.file_digest(cast(Any, file), "sha256").hexdigest()
+    except StorageError:
+        raise
     except OSError as error:
         raise InputError(
             f"Cannot read the input {error.filename or path}: {error.strerror}. Mend that first."
         ) from None
 
 
-def stamp(path: Path) -> list[tuple[Path, int, int]]:
+def stamp(path: Location) -> list[Any]:
     """Sizes and times, which show cheaply that an input has not been written to."""
     try:
+        if isinstance(path, RemotePath):
+            return list(path.files().items()) if path.is_dir() else [path.stat()]
         states = {file: file.stat() for file in (_walk(path) if path.is_dir() else [path])}
     except OSError:
         return []
@@ -60,9 +70,12 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def _walk(folder: Location) -> Iterator[Any]:
     def stop(error: OSError) -> NoReturn:
         raise error
 
+    if isinstance(folder, RemotePath):
+        yield from folder.files()
+        return
     for parent, _, names in os.walk(folder, onerror=stop, followlinks=True):
         yield from (Path(parent, name) for name in names)

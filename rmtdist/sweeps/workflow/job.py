@@ -1,6 +1,7 @@
 """A workflow that has passed every check, and what running one gives."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,17 @@ from rmtdist.errors import ComputationError
 from rmtdist.figures.files import FigureFile, write_figures
 from rmtdist.results.sweep_layout import FAILED
 from rmtdist.runtime.memory import Memory
+from rmtdist.runtime.scheduler import current_client
+from rmtdist.runtime.slurm import SlurmJobs, slurm_workers
+from rmtdist.storage import Location, locate
 from rmtdist.sweeps.workflow.inputs import fingerprint, stamp
 
 
 @dataclass(frozen=True)
 class WorkflowRun:
     result: xr.Dataset
-    store: Path
-    figures: list[Path]
+    store: Location
+    figures: list[Location]
     computed: int
     """The cells that this run computed. A method counts as one."""
 
@@ -33,18 +37,19 @@ class Setting:
     """What every kind of workflow has, with its paths resolved."""
 
     file: Path
-    store: Path
+    store: Location
     inputs: dict[str, str]
     fingerprints: dict[str, str]
     stamps: dict[str, Any]
     formats: list[str]
     memory: Memory
     provenance: dict[str, Any]
+    cluster: SlurmJobs | None = None
 
     def require_same_inputs(self, advice: str) -> None:
         """Refuse to go on if an input no longer has the fingerprint that will be recorded."""
         for name, text in self.inputs.items():
-            path = Path(text)
+            path = locate(text)
             if stamp(path) != self.stamps[name] and fingerprint(path) != self.fingerprints[name]:
                 raise ComputationError(f"The input {path} changed during the run. {advice}")
 
@@ -63,5 +68,10 @@ class Job(ABC):
     def compute(self) -> xr.Dataset:
         """Bring the store up to date, and return the result."""
 
-    def draw(self, result: xr.Dataset) -> list[Path]:
+    def own_workers(self) -> AbstractContextManager[Any]:
+        """Starts the ``[cluster]``, if there is work to do and no client to do it."""
+        wanted = self.setting.cluster if self.left and current_client() is None else None
+        return slurm_workers(wanted) if wanted else nullcontext()
+
+    def draw(self, result: xr.Dataset) -> list[Location]:
         return write_figures(result, self.figures)

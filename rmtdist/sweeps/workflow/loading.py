@@ -5,29 +5,31 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from rmtdist.errors import InputError
 from rmtdist.results.provenance import json_safe
 from rmtdist.results.replacing import check_folder
-from rmtdist.results.sweep_folder import Place
 from rmtdist.runtime.memory import Memory
+from rmtdist.storage import Location, address, is_url
 from rmtdist.sweeps.identity import ChangedInputError
 from rmtdist.sweeps.running import memory_in_bytes
 from rmtdist.sweeps.workflow.cells import find_cell
-from rmtdist.sweeps.workflow.inputs import digest, fingerprint, locate, stamp
+from rmtdist.sweeps.workflow.inputs import digest, find_input, fingerprint, seen_from, stamp
 from rmtdist.sweeps.workflow.job import Job, Setting, WorkflowRun
 from rmtdist.sweeps.workflow.method_job import MethodJob, check_method
 from rmtdist.sweeps.workflow.overrides import Document, nested, overridden
 from rmtdist.sweeps.workflow.sweep_job import SweepJob, check_sweep
 from rmtdist.sweeps.workflow.tables import MethodWorkflow, SweepWorkflow, kind_of
 
+File = str | os.PathLike[str]
+
 _FINGERPRINT = "{fingerprint}"
 _LARGEST_FILE = 10_000_000
 
 
 def run_workflow(
-    path: Place,
+    path: File,
     *,
     quick: bool = False,
     overrides: Mapping[str, Any] | None = None,
@@ -38,12 +40,13 @@ def run_workflow(
     ``quick`` applies the file's ``[quick]`` table, and ``overrides`` are those of ``--set``.
     """
     (job,) = load_workflows([path], quick=quick, overrides=overrides, memory=memory)
-    result = job.compute()
+    with job.own_workers():
+        result = job.compute()
     return WorkflowRun(result, job.setting.store, job.draw(result), job.left)
 
 
 def load_workflows(
-    paths: Sequence[Place],
+    paths: Sequence[File],
     *,
     quick: bool = False,
     overrides: Mapping[str, Any] | None = None,
@@ -52,12 +55,15 @@ def load_workflows(
     """Check every workflow, with its inputs and its store, and write nothing."""
     memory_in_bytes(memory)
     jobs: list[Job] = []
-    writers: dict[str, Place] = {}
+    writers: dict[str, File] = {}
     for path in {os.path.realpath(path): path for path in paths}.values():
         with _blaming(f"{path}"):
+            if is_url(path):
+                raise InputError("A workflow must be a local file. Download it first.")
             job = _load(Path(path).expanduser().absolute(), quick, dict(overrides or {}), memory)
             for target in (job.setting.store, *(figure.path for figure in job.figures)):
-                if (other := writers.setdefault(os.path.realpath(target), path)) is not path:
+                place = os.path.realpath(target) if isinstance(target, Path) else str(target)
+                if (other := writers.setdefault(place, path)) is not path:
                     raise InputError(f"{other} writes {target} too. Give each its own store.")
             if jobs and isinstance(job, MethodJob):
                 job.plan()  # it opens the data, so that a bad file is not met after hours of work
@@ -102,17 +108,25 @@ def _load(file: Path, quick: bool, overrides: dict[str, Any], memory: Memory) ->
                 _check(other, cell)
 
     paths = {
-        name: locate(name, entry, folder(name in given.get("inputs", {})))
+        name: find_input(name, entry, folder(name in given.get("inputs", {})))
         for name, entry in workflow.files().items()
     }
     stamps = {name: stamp(path) for name, path in paths.items()}
     fingerprints = {name: fingerprint(path) for name, path in paths.items()}
     store = _store(workflow.store, folder("store" in given), paths, fingerprints)
-    inputs = {name: str(path) for name, path in paths.items()}
+    inputs = {name: address(path) for name, path in paths.items()}
     record = {"file": file, "text": text, "quick": quick, "overrides": overrides}
     provenance = json_safe(record | {"inputs": inputs, "fingerprints": fingerprints})
     setting = Setting(
-        file, store, inputs, fingerprints, stamps, [*workflow.formats], memory, provenance
+        file,
+        store,
+        inputs,
+        fingerprints,
+        stamps,
+        [*workflow.formats],
+        memory,
+        provenance,
+        workflow.cluster,
     )
     if isinstance(workflow, SweepWorkflow):
         return SweepJob(workflow, setting, cell)
@@ -151,18 +165,24 @@ def _quick_size(full: Document) -> Document:
     return overridden(full, {"store": f"{stem}-quick{suffix}"} | changes)
 
 
-def _store(name: str, folder: Path, inputs: dict[str, Path], fingerprints: dict[str, str]) -> Path:
+def _store(
+    name: str, folder: Path, inputs: dict[str, Location], fingerprints: dict[str, str]
+) -> Location:
     if _FINGERPRINT in name and not inputs:
         raise InputError(f"store has {_FINGERPRINT}, and there are no [inputs]. Take it out.")
     filled = name.replace(_FINGERPRINT, digest(fingerprints)[:12])
-    if "{" in filled or "://" in name or Path(filled).suffix.lower() != ".zarr":
+    store = seen_from(folder, filled)
+    if "{" in filled or store.suffix.lower() != ".zarr":
         raise InputError(
-            f"store must be a local path that ends in .zarr, whose only placeholder is "
+            f"store must be a path or a URL that ends in .zarr, whose only placeholder is "
             f"{_FINGERPRINT}; got {name!r}."
         )
-    store = Path(os.path.realpath(folder / Path(filled).expanduser().parent), Path(filled).name)
+    first_missing = store
+    if isinstance(store, Path):
+        store = Path(os.path.realpath(store.parent), store.name)
+        first_missing = next(at for at in (store, *store.parents) if os.path.lexists(at.parent))
     for key, path in inputs.items():
-        if store.is_relative_to(path.resolve()):
+        if type(path) is type(store) and store.is_relative_to(cast(Any, path.resolve())):
             raise InputError(f"The store lies in the input {key!r}, and would change it. Move it.")
-    check_folder(next(path for path in (store, *store.parents) if os.path.lexists(path.parent)))
+    check_folder(first_missing)
     return store

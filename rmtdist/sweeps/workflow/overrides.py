@@ -57,7 +57,7 @@ def nested(document: Document, key: str, value: Any) -> Document:
             f"Cannot set {key!r}. {suggestion(path[0], sorted({*keys, *homes}))} "
             f"To add a parameter, write {table}.{key}."
         )
-    value = json_safe(value) if path[0] != "fixed" else value
+    value = json_safe(value, text=str) if path[0] != "fixed" else value
     if path[:-1] == ["grid"] and not isinstance(value, list | dict):
         value = [value]
     return reduce(lambda inner, name: {name: inner}, reversed(path), value)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rmtdist.cli import features, graphs, samples, workflows
+from rmtdist.cli import assign, features, graphs, samples, workflows
 from rmtdist.errors import InputError, RmtdistError
 
 app = typer.Typer(
@@ -57,6 +57,7 @@ def _with_plain_endings(command: Callable[..., None]) -> Callable[..., None]:
 for _command in (
     samples.spectrum,
     samples.cluster,
+    assign.assign,
     features.features,
     graphs.communities,
     samples.example,

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from rmtdist.figures import style
+from rmtdist.figures.cluster_count import count_panels, draw_count
 from rmtdist.figures.embedding import MOST_NAMED, draw_histogram, draw_points, thinned
 
 _SCORES = {"nmi": "NMI {:.2f}", "ari": "ARI {:.2f}", "error": "error {:.1%}"}
@@ -20,21 +21,27 @@ def draw(result: xr.Dataset) -> Figure:
     embedding = result["embedding"].transpose("sample", "component").values
     views = 0 if not embedding.shape[1] else 1 if embedding.shape[1] < 4 else 2
     agreement = _agreement(result)
-    count = views + 1 + (agreement is not None)
-    k = labels.max() + 1
+    evidence = count_panels(result)
+    # One estimated cluster has no eigenvalues to show, only the evidence.
+    own = views + int(bool(views) or not evidence)
+    count = own + evidence + (agreement is not None)
+    k = result.sizes.get("cluster", labels.max() + 1)
     rows = thinned(labels) if embedding.shape[1] > 1 else np.arange(len(labels))
     figure, panels = style.new_figure(
         count,
         title=style.titled(f"{k} cluster{'s' * int(k != 1)}", result.attrs),
         caption=_caption(result, len(rows)),
-        height=2.45 if count == 3 else 2.8,
+        columns=3 if count > 4 else None,
+        height=2.45 if count == 3 or count > 4 else 2.8,
     )
     if embedding.shape[1] == 1:
         draw_histogram(panels[0], embedding[:, 0], labels)
     else:
         for view in range(views):
             draw_points(panels[view], embedding[rows], labels[rows], 2 * view)
-    _draw_eigenvalues(panels[views], result)
+    if own:
+        _draw_eigenvalues(panels[views], result)
+    draw_count(panels[own : own + evidence], result)
     if agreement is not None:
         _draw_agreement(panels[-1], agreement)
     return figure

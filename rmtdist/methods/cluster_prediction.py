@@ -28,6 +28,9 @@ def _withheld(reason: str, *, say: bool = True) -> Prediction:
     return Prediction(dict.fromkeys(_NAMES, np.nan), dict.fromkeys(_NAMES, reason), sentence)
 
 
+NOTHING_TO_PREDICT = _withheld("there is one cluster", say=False)
+
+
 def predict(
     samples: Samples,
     options: KernelOptions,

@@ -13,6 +13,7 @@ from rmtdist.runtime.plan import Plan
 from rmtdist.runtime.scheduler import local_threads
 from rmtdist.runtime.scratch import free_scratch_bytes, scratch_folder
 
+USUAL_COMPONENTS = 10
 _BLOCK_VALUES = 3_000_000
 _FLOPS_WORTH_SHARING = 2e8
 _VECTORS_PER_COLUMN = 32  # moments, weights, noise variances and their temporaries
@@ -39,13 +40,22 @@ def is_tall(samples: Samples) -> bool:
     return samples.p <= samples.n
 
 
-def plan_gram(samples: Samples, budget: Budget) -> Layout:
-    """The fastest layout that fits. If none does the job is refused, with nothing read."""
+def component_bytes(samples: Samples) -> int:
+    """One component's scores and loadings, and their copies on the way to the result."""
+    return 16 * (samples.n + samples.p)
+
+
+def plan_gram(samples: Samples, budget: Budget, leading: int) -> Layout:
+    """The fastest layout that fits beside the scores and loadings of ``leading`` components.
+
+    If none does the job is refused, with nothing read.
+    """
     tall, size = is_tall(samples), samples.values.nbytes
     side, length = sorted((samples.n, samples.p))
     # A wide table needs two Gram matrices, as its columns cannot be rescaled afterwards.
     grams = 8 * side * side * (1 if tall else 2)
     held = grams + 8 * (_VECTORS_PER_COLUMN * samples.p + 6 * MOST_SPIKES * side)
+    held += leading * component_bytes(samples)
     copy = _where_to_copy(samples, budget, budget.spare - held - grams)
     held += size if copy == "memory" else 0
     stored = None if samples.in_memory or copy else _stored_edges(samples)
@@ -67,6 +77,7 @@ def plan_gram(samples: Samples, budget: Budget) -> Layout:
         if here <= budget.spare and there <= max(budget.worker_spare, 0):
             break
     purpose = f"the {side:,} × {side:,} Gram matrix of these {samples.n:,} × {samples.p:,} data"
+    purpose += f", with the scores of {leading:,} components," * (leading > USUAL_COMPONENTS)
     budget.require(here, purpose)
     budget.require(there, purpose, on_workers=True)
 

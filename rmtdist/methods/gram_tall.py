@@ -12,17 +12,19 @@ from scipy.linalg.blas import dger
 from rmtdist.data.moments import BlockMoments, block_moments, merge_moments
 from rmtdist.methods.gram_blocks import Blocks
 from rmtdist.methods.spike_count import Bulk, Components, sparse_floor, varying_columns
-from rmtdist.methods.tridiagonal import Tridiagonal
+from rmtdist.methods.tridiagonal import Tridiagonal, largest_signs
+from rmtdist.tiles.profiles import project
 
 # Bytes less 128 have products of at most 2¹⁴, so float32 sums 2¹⁰ of them with no rounding.
 _EXACT_ROWS = 1024
 
 
 class TallGram:
-    def __init__(self, blocks: Blocks, *, scale: bool) -> None:
+    def __init__(self, blocks: Blocks, *, scale: bool, leading: int) -> None:
         self._blocks, self._n = blocks, blocks.samples.n
         self._gram = np.zeros((blocks.samples.p,) * 2)
         self._moments = merge_moments(self._summed_blocks(), blocks.samples.table)
+        blocks.samples.moments = self._moments  # so that no later step makes a pass for them
         variance = self._gram.diagonal() / self._n
         self._columns = varying_columns(self._moments.variance)
         deviation = np.sqrt(variance[self._columns])
@@ -30,7 +32,21 @@ class TallGram:
         self._weights = 1 / np.maximum(deviation, floor)
         self._directions = np.empty((0, len(self._columns)))
         units = 1 / (deviation * np.sqrt(self._n / (self._n - 1))) if scale else 1.0
-        self.eigenvalues = Tridiagonal(self._weighted(units)).values / (self._n - 1)
+        plain = Tridiagonal(self._weighted(units))
+        self.eigenvalues = plain.values / (self._n - 1)
+        self._units, self._leading = units, plain.vectors(min(leading, len(self._columns)))
+
+    def principal(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The scores and the loadings of the leading components. One pass gives the scores."""
+        loadings, directions = np.zeros((2, count, len(self._gram)))
+        loadings[:, self._columns] = self._leading[:count]
+        loadings *= largest_signs(loadings)[:, None]
+        directions[:, self._columns] = loadings[:, self._columns] * self._units
+        scores = np.empty((self._n, count))
+        task = partial(project, self._moments.mean, directions)
+        for part, block in self._blocks.map(task, title="Scores") if count else ():
+            scores[part] = block
+        return scores, loadings.T
 
     def scaled(self) -> Components:
         """The components of the columns, each divided by its deviation or its floor."""

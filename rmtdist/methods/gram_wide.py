@@ -18,11 +18,11 @@ from rmtdist.methods.spike_count import (
     sparse_floor,
     varying_columns,
 )
-from rmtdist.methods.tridiagonal import Tridiagonal
+from rmtdist.methods.tridiagonal import Tridiagonal, largest_signs
 
 
 class WideGram:
-    def __init__(self, blocks: Blocks, *, scale: bool) -> None:
+    def __init__(self, blocks: Blocks, *, scale: bool, leading: int) -> None:
         samples = blocks.samples
         self._blocks, self._n = blocks, samples.n
         plain, self._gram = np.zeros((samples.n,) * 2), np.zeros((samples.n,) * 2)
@@ -39,10 +39,27 @@ class WideGram:
             del grams
         self._mean, self._squares, minimum, maximum = statistics
         joined = BlockMoments(samples.n, self._mean, self._squares, minimum, maximum, 0, None)
-        whole = merge_moments([joined], samples.table)
+        whole = samples.moments = merge_moments([joined], samples.table)
         self._columns = varying_columns(whole.variance)
         self._scores = np.empty((0, samples.n))
-        self.eigenvalues = Tridiagonal(plain).values / (samples.n - 1)
+        reduced = Tridiagonal(plain)
+        self.eigenvalues = reduced.values / (samples.n - 1)
+        self._scale, self._leading = scale, reduced.vectors(min(leading, samples.n))
+
+    def principal(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The scores and the loadings of the leading components. One pass gives the loadings."""
+        units = np.zeros(len(self._mean))
+        variance = self._squares[self._columns] / (self._n - 1)
+        units[self._columns] = 1 / np.sqrt(variance) if self._scale else 1
+        lengths = np.sqrt(self.eigenvalues[:count, None] * (self._n - 1))
+        loadings = np.empty((count, len(units)))
+        task = partial(_loadings, self._leading[:count] / lengths)
+        blocks = self._blocks.map(task, self._mean, units, title="Loadings") if count else ()
+        for part, block in blocks:
+            loadings[:, part] = block
+        signs = largest_signs(loadings)[:, None]
+        loadings *= signs
+        return (self._leading[:count] * lengths * signs).T, loadings.T
 
     def scaled(self) -> Components:
         """The components of the columns, each divided by its deviation or its floor."""

@@ -18,6 +18,13 @@ def histogram(
     stay comparable. The law's atom is left out, and so should be the values that make it.
     Without values ``density`` is NaN, and without a law so are the predictions.
     """
+    return xr.Dataset(histogram_variables(values, law, span=span)).set_coords("curve_level")
+
+
+def histogram_variables(
+    values: np.ndarray, law: Law | None, *, span: tuple[float, float] | None
+) -> dict[str, tuple[str, np.ndarray]]:
+    """The same before they are a dataset, which is slow to add to."""
     if span is None:
         covered = np.concatenate([values, law.edges if law else []])
         span = (covered.min(), covered.max()) if covered.size else (0.0, 1.0)
@@ -34,14 +41,13 @@ def histogram(
     else:
         predicted = np.diff(np.maximum(law.cdf(edges), law.atom)) / (width * (1 - law.atom))
         grid, curve = _curve(law, edges, predicted)
-    return xr.Dataset(
-        {
-            "density": ("level", density),
-            "predicted_density": ("level", predicted),
-            "predicted_curve": ("point", curve),
-        },
-        {"level": edges[:-1] + width / 2, "curve_level": ("point", grid)},
-    )
+    return {
+        "density": ("level", density),
+        "predicted_density": ("level", predicted),
+        "predicted_curve": ("point", curve),
+        "level": ("level", edges[:-1] + width / 2),
+        "curve_level": ("point", grid),
+    }
 
 
 def _curve(law: Law, edges: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,19 +5,22 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from rmtdist.checks import whole_number
 from rmtdist.data import open_samples, recorded_options, split_options
 from rmtdist.data.samples import Samples
 from rmtdist.errors import InputError
 from rmtdist.methods.gram_blocks import Blocks
-from rmtdist.methods.gram_plan import Layout, is_tall, plan_gram
+from rmtdist.methods.gram_plan import USUAL_COMPONENTS, component_bytes, is_tall, plan_gram
 from rmtdist.methods.gram_tall import TallGram
 from rmtdist.methods.gram_wide import WideGram
-from rmtdist.methods.histogram import histogram
+from rmtdist.methods.histogram import histogram_variables
 from rmtdist.methods.spectrum_verdict import Verdict, judge
 from rmtdist.results.provenance import describe, json_safe
 from rmtdist.runtime.memory import Budget, Memory
 from rmtdist.runtime.plan import Plan
 
+_SHARE_FOR_SCORES = 0.3  # of the spare memory, unless they are asked for
+_ROUNDING = 1e-12  # of the largest eigenvalue; smaller ones have no direction
 _HISTOGRAM_REACH = 2  # in noise edges; beyond it a long tail would squeeze the bulk into one bar
 
 
@@ -25,6 +28,7 @@ def spectrum(
     data: Any,
     *,
     scale: bool = False,
+    components: int | None = None,
     kernel: Any = None,
     memory: Memory = None,
     **options: Any,
@@ -34,6 +38,7 @@ def spectrum(
     ``eigenvalue`` holds the largest min(n - 1, p) eigenvalues of the centred covariance, with
     divisor n - 1. Spikes are counted on ``scaled_eigenvalue``, the spectrum with the columns
     brought to one scale, to which ``density``, ``predicted_density`` and ``noise_edge`` refer.
+    ``variance_share``, ``score`` and ``loading`` are those of principal component analysis.
     ``attrs["summary"]`` says what was found.
 
     Parameters
@@ -43,6 +48,9 @@ def spectrum(
     scale
         Give each column unit variance, so that ``eigenvalue`` is that of the correlation matrix.
         The count of spikes does not depend on it.
+    components
+        How many get a ``score`` and a ``loading``. By default those that stand out of the noise,
+        from 2 to 10 of them, as far as ``memory`` has room.
     kernel
         Take the spectrum of this n × n kernel instead, as for `kernel_matrix`.
     memory
@@ -52,14 +60,14 @@ def spectrum(
     """
     selection, kernel_options = split_options(options)
     samples = Samples(open_samples(data, **selection))
-    if kernel is not None or kernel_options:
+    if _of_a_kernel(kernel, kernel_options, components):
         from rmtdist.methods.kernel_spectrum import kernel_spectrum
 
         result = kernel_spectrum(
             samples, kernel=kernel, memory=memory, scale=scale, **kernel_options
         )
     else:
-        result = _covariance_spectrum(samples, scale=scale, memory=memory)
+        result = covariance_spectrum(samples, scale=scale, components=components, memory=memory)
     result.attrs["parameters"] |= json_safe(recorded_options(selection))
     return result
 
@@ -68,6 +76,7 @@ def plan_spectrum(
     data: Any,
     *,
     scale: bool = False,
+    components: int | None = None,
     kernel: Any = None,
     memory: Memory = None,
     **options: Any,
@@ -75,28 +84,42 @@ def plan_spectrum(
     """What `spectrum` would do and need with these arguments."""
     selection, kernel_options = split_options(options)
     table = open_samples(data, **selection)
-    if kernel is not None or kernel_options:
+    if _of_a_kernel(kernel, kernel_options, components):
         from rmtdist.methods.kernel_spectrum import plan_kernel_spectrum
 
         return plan_kernel_spectrum(
             Samples(table), kernel=kernel, memory=memory, scale=scale, **kernel_options
         )
-    return _layout(Samples(table), memory).plan
+    samples, budget = Samples(table), Budget.of(memory)
+    return plan_gram(samples, budget, _most_components(samples, components, budget)).plan
 
 
-def _layout(samples: Samples, memory: Memory) -> Layout:
+def _of_a_kernel(kernel: Any, kernel_options: dict[str, Any], components: int | None) -> bool:
+    wanted = kernel is not None or bool(kernel_options)
+    if wanted and components is not None:
+        raise InputError("A kernel's spectrum has no scores or loadings. Leave components out.")
+    return wanted
+
+
+def _most_components(samples: Samples, components: int | None, budget: Budget) -> int:
     if samples.n < 2:
         raise InputError(
             f"A covariance needs at least two rows, and these data have one, of {samples.p:,} "
             "values. Samples go in rows."
         )
-    return plan_gram(samples, Budget.of(memory))
+    if components is None:
+        room = int(_SHARE_FOR_SCORES * max(budget.spare, 0) / component_bytes(samples))
+        components = min(USUAL_COMPONENTS, room)
+    return min(whole_number("components", components, least=0), samples.n - 1, samples.p)
 
 
-def _covariance_spectrum(samples: Samples, *, scale: bool, memory: Memory) -> xr.Dataset:
-    n, p = samples.n, samples.p
-    blocks = Blocks(samples, _layout(samples, memory))
-    gram = (TallGram if is_tall(samples) else WideGram)(blocks, scale=scale)
+def covariance_spectrum(
+    samples: Samples, *, scale: bool, components: int | None, memory: Memory
+) -> xr.Dataset:
+    n, p, budget = samples.n, samples.p, Budget.of(memory)
+    most = _most_components(samples, components, budget)
+    blocks = Blocks(samples, plan_gram(samples, budget, most))
+    gram = (TallGram if is_tall(samples) else WideGram)(blocks, scale=scale, leading=most)
     verdict = judge(gram, n)
     bulk, law, count = verdict.bulk, verdict.bulk.law(), min(n - 1, p)
 
@@ -105,27 +128,38 @@ def _covariance_spectrum(samples: Samples, *, scale: bool, memory: Memory) -> xr
 
     rest = bulk.spectrum[bulk.spikes :]
     top = np.clip(np.quantile(rest, 0.97), bulk.threshold, _HISTOGRAM_REACH * bulk.threshold)
-    result = histogram(rest, law, span=(min(rest[-1], law.edges[0]), top))
-    result.update(
-        {
-            "eigenvalue": by_component(gram.eigenvalues),
-            "scaled_eigenvalue": by_component(bulk.spectrum),
-            "noise_edge": bulk.threshold,
-            "n_spikes": verdict.spikes,
-            "bulk_fits": verdict.misfit is None,
-            "bulk_width": verdict.width,
-            "predicted_alignment": ("spike", verdict.alignments(law)),
-        }
-    )
-    result.attrs = describe("spectrum", {"scale": scale, "kernel": None, "memory": memory}) | {
+    bars = histogram_variables(rest, law, span=(min(rest[-1], law.edges[0]), top))
+    eigenvalues = by_component(gram.eigenvalues)[1]
+    shares = eigenvalues / eigenvalues.sum()
+    wanted = max(verdict.spikes, 2) if components is None else most
+    leading = min(wanted, most, int((shares > _ROUNDING * shares[0]).sum()))
+    scores, loadings = gram.principal(leading)
+    variables = {
+        "eigenvalue": ("component", eigenvalues),
+        "variance_share": ("component", shares),
+        "score": (("sample", "leading"), scores),
+        "loading": (("feature", "leading"), loadings),
+        "scaled_eigenvalue": by_component(bulk.spectrum),
+        "noise_edge": bulk.threshold,
+        "n_spikes": verdict.spikes,
+        "bulk_fits": verdict.misfit is None,
+        "bulk_width": verdict.width,
+        "predicted_alignment": ("spike", verdict.alignments(law)),
+    }
+    asked = {"scale": scale, "components": components, "kernel": None, "memory": memory}
+    crowded = components is None and most < min(wanted, count, USUAL_COMPONENTS)
+    attrs = describe("spectrum", asked) | {
         **samples.description,
         "withheld": {"predicted_alignment": verdict.misfit} if verdict.misfit else {},
-        "summary": _summary(samples, verdict),
+        "summary": _summary(blocks.samples, verdict, scale)
+        + f" The memory budget has room for the scores of {most} components." * crowded,
     }
-    return result
+    result = xr.Dataset(bars | variables, samples.table.coords, attrs)
+    return result.set_coords("curve_level")
 
 
-def _summary(samples: Samples, verdict: Verdict) -> str:
+def _summary(samples: Samples, verdict: Verdict, scale: bool) -> str:
     constant = samples.p - len(verdict.bulk.variances)
     note = f" ({constant:,} constant)" if constant else ""
-    return f"{samples.n:,} samples of {samples.p:,} features{note}. {verdict.sentences}"
+    sentences = f"{verdict.sentences} {table_notes(samples, scale=scale)}".strip()
+    return f"{samples.n:,} samples of {samples.p:,} features{note}. {sentences}"

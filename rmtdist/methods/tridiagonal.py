@@ -30,11 +30,15 @@ class Tridiagonal:
         ]
 
     def vectors(self, count: int) -> np.ndarray:
-        """The eigenvectors of the ``count`` largest values, one a row, for a side of 2 or more."""
+        """The eigenvectors of the ``count`` largest values, one a row."""
         side = self._side
+        if side == 1 or not count:
+            return np.ones((count, side))
+        size, wanted = abs(self.values).max() or 1, (side - count, side - 1)
         with self._threads():
+            # Bisection squares the entries, which could overflow in the data's own units.
             _, reduced = eigh_tridiagonal(
-                self._diagonal, self._beside, select="i", select_range=(side - count, side - 1)
+                self._diagonal / size, self._beside / size, select="i", select_range=wanted
             )
             # The reflectors are those of a QR factorisation that starts one row down. Viewing the
             # memory from one element on avoids a copy, and brings in the unused top row as a last.
@@ -52,3 +56,8 @@ class Tridiagonal:
 
     def _threads(self) -> AbstractContextManager[None]:
         return single_threaded_blas() if self._side < _SIDE_WORTH_THREADS else nullcontext()
+
+
+def largest_signs(vectors: np.ndarray) -> np.ndarray:
+    """The sign of each row's largest entry, by which an eigenvector is given a direction."""
+    return np.sign(vectors[np.arange(len(vectors)), abs(vectors).argmax(axis=1)])

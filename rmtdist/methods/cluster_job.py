@@ -1,0 +1,143 @@
+"""One clustering problem: its kernel, its embedding, and the choice between kernels."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from rmtdist.data.samples import Samples
+from rmtdist.errors import InputError
+from rmtdist.methods.cluster_checks import (
+    checked_degrees,
+    refuse_narrow_puncturing,
+    refuse_underflow,
+)
+from rmtdist.methods.cluster_count import CLOSE_MATCH, Count
+from rmtdist.methods.embedding import (
+    Embedding,
+    ShatteredGraphError,
+    centered_embedding,
+    degree_embedding,
+)
+from rmtdist.methods.kmeans import kmeans
+from rmtdist.operators import Operator
+from rmtdist.operators.kernel import kernel_operator
+from rmtdist.operators.options import KernelOptions
+from rmtdist.operators.scaling import Scaling, scaling_for
+from rmtdist.operators.sparse import SparseOperator
+from rmtdist.runtime.memory import Memory
+from rmtdist.runtime.plan import Plan
+from rmtdist.solvers.sizing import solver_sizes, usual_vectors
+
+_GRAPH_SEPARATES_ABOVE = 0.8
+_GAP_TOO_FINE_FOR_FLOAT32 = 1e-5
+
+
+@dataclass(frozen=True)
+class Found:
+    embedding: Embedding
+    scaling: Scaling
+    plan: Plan
+    dtype: np.dtype
+
+
+@dataclass(frozen=True)
+class Job:
+    samples: Samples
+    k: int
+    options: KernelOptions
+    asked_normalize: str | None
+    tol: float | None
+    memory: Memory
+    automatic: bool
+
+    @property
+    def normalize(self) -> str:
+        return self.asked_normalize or ("degree" if self.options.kernel == "knn" else "center")
+
+    def using(self, **options: Any) -> "Job":
+        return replace(self, options=replace(self.options, **options))
+
+    def labels(self, found: Found, count: Count | None) -> np.ndarray:
+        labels = kmeans(found.embedding.coordinates, self.k, self.options.seed)
+        return count.steered(found.embedding.coordinates, labels) if count else labels
+
+    def kernel(self) -> tuple[Operator, Scaling]:
+        # The rows of a centred linear kernel sum to zero, which leaves no degrees to divide by.
+        center = (self.options.kernel, self.normalize) != ("linear", "degree")
+        scaling = scaling_for(self.samples, self.options, center=center)
+        refuse_narrow_puncturing(self.options, scaling)
+        vectors = usual_vectors(self.k)
+        kernel = kernel_operator(
+            self.samples, self.options, scaling, self.memory, vectors=vectors, unbiased=True
+        )
+        # A basis that cannot fit is refused before the kernel is built.
+        solver_sizes(kernel, max(self.k - 1, 1))
+        return kernel, scaling
+
+    def solve(self) -> Found:
+        kernel, scaling = self.kernel()
+        embedding = self._embed(kernel, scaling)
+        too_fine = kernel.dtype == np.float32 and embedding.gap < _GAP_TOO_FINE_FOR_FLOAT32
+        if too_fine and self.options.dtype is None:
+            if not isinstance(kernel, SparseOperator):
+                del kernel
+                return self.using(dtype="float64").solve()
+            kernel = kernel.astype(np.float64)
+            embedding = self._embed(kernel, scaling)
+        assert kernel.plan is not None
+        return Found(embedding, scaling, kernel.plan, kernel.dtype)
+
+    def _embed(self, kernel: Operator, scaling: Scaling) -> Embedding:
+        refuse_underflow(kernel, self.options, scaling)
+        if self.normalize == "center":
+            return centered_embedding(kernel, self.k, self.tol, self.options.seed)
+        degrees = checked_degrees(kernel, self.options, self.samples)
+        return degree_embedding(kernel, degrees, self.k, self.tol, self.options.seed)
+
+
+def choose_kernel(job: Job) -> tuple[Job, Found, str]:
+    graph = replace(job, asked_normalize="degree")
+    try:
+        found = graph.solve()
+    except ShatteredGraphError as error:
+        reason = f"the neighbour graph falls into {error.pieces:,} pieces"
+    else:
+        last = found.embedding.pairs.values[-1]
+        evidence = f"{job.k} groups (eigenvalue {last:.3f} against {_GRAPH_SEPARATES_ABOVE})"
+        if last > _GRAPH_SEPARATES_ABOVE:
+            return (
+                job,
+                found if job.normalize == "degree" else job.solve(),
+                f"it separates {evidence}",
+            )
+        reason = f"the neighbour graph does not separate {evidence}"
+    job = job.using(kernel="rbf")
+    return job, job.solve(), reason
+
+
+def match_count(job: Job, count: Count, *, free_neighbors: bool) -> tuple[Job, Found, str]:
+    """Use the kernel that best finds the counted groups, on the rows they were counted in."""
+    trial = replace(job, samples=count.samples)
+    tried = [choose_kernel(trial)]
+    matches = [count.match(tried[0][0].labels(tried[0][1], count))]
+    neighbors = count.parts.neighbors if free_neighbors else job.options.neighbors
+    dense = trial.using(kernel="rbf")
+    others = [trial.using(neighbors=neighbors), dense]
+    others += [] if job.asked_normalize else [replace(dense, asked_normalize="degree")]
+    for other in others:
+        if max(matches) >= CLOSE_MATCH:
+            break
+        try:
+            tried.append((other, other.solve(), "it best finds the groups that were counted"))
+        except InputError:  # a graph in too many pieces, or too few rows for it
+            continue
+        matches.append(count.match(other.labels(tried[-1][1], count)))
+    best, found, reason = tried[int(np.argmax(matches))]
+    if count.samples is job.samples:
+        return best, found, reason
+    best = replace(best, samples=job.samples)
+    try:
+        return best, best.solve(), "on those rows it finds the groups that were counted"
+    except ShatteredGraphError:
+        return choose_kernel(best)

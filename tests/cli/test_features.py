@@ -65,6 +65,8 @@ def test_photographs_to_clusters_in_two_commands(command, real_data):
     found = report(command("cluster", "features.zarr", "-k", 3, "--json"))
     assert found["error"] < 0.25  # guessing misplaces two thirds
     assert found["sample"][0].startswith("daisy/")
+    two = "--classes", "roses,daisy", "--out", "two.zarr", "--plot", "two.png", "--json"
+    assert len(report(command("cluster", "features.zarr", "-k", 2, *two))["label"]) == 200
     assert report(command("spectrum", "features.zarr", "--json"))["n_features"] == 512
 
 

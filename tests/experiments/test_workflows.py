@@ -110,8 +110,9 @@ def fashion_mnist(result):
 @check
 def deep_features(result):
     little_lost = result.predicted_overlap.mean("repeat") > 0.85
-    assert_agrees(result, "overlap", bias=0.02, where=little_lost)
-    assert_agrees(result, "error", bias=0.02, where=little_lost)
+    first_order = little_lost & (2500 * result.keep_kernel >= 50)  # as for the pixels
+    assert_agrees(result, "overlap", bias=0.02, where=first_order)
+    assert_agrees(result, "error", bias=0.02, where=first_order)
     # The pixels of these images misplace a tenth of them.
     assert (result.error.sel(keep_data=1).sel(keep_kernel=0.01, method="nearest") < 0.05).all()
 

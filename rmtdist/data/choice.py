@@ -25,9 +25,9 @@ class ColumnChoice:
     inherited: bool = False
     """Made for an earlier table, so this one need not have every name."""
 
-    def wanted(self, names: Iterable[Any]) -> np.ndarray:
+    def wanted(self, columns: Iterable[Any]) -> np.ndarray:
         """Which of these columns may be features."""
-        names = _as_text(names)
+        names = _as_text(columns)
         if (known := self.forced(names)).any():  # else they go by position
             return known
         if self.inherited:
@@ -41,10 +41,10 @@ class ColumnChoice:
     def mentions(self, names: Iterable[Any]) -> bool:
         return bool(self.columns or self.drop or self.forced(names).any())
 
-    def refuse_unknown(self, names: Iterable[Any]) -> None:
+    def refuse_unknown(self, columns: Iterable[Any]) -> None:
         if self.inherited:
             return
-        names = _as_text(names)
+        names = _as_text(columns)
         unknown = {
             "index": [self.index] if self.index is not None and self.index not in names else [],
             "columns": _matching(names, self.columns)[1],

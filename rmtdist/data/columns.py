@@ -18,6 +18,7 @@ LOOKS_NUMERIC = (
     r"[-+−–(']?[$€£¥]? ?[-+−]?(?:(?:\d{1,3}(?:[,.'’ \xa0 ]\d{3})+|\d+)(?:[.,]\d*)?|[.,]\d+)"
     r"(?:[eEdD][-+]?\d+)?[ \xa0]?[%$€£¥)-]?|[-+]?(?:inf|Inf|INF|[iI]nfinity)"
 )
+_WITH_UNIT = r"^[-+]?\d+(?:[.,]\d+ ?| )([^\d\s.,_-]{1,5})$"  # 5.1cm or 5 cm, but not 12B
 _LOOKS_DATED = r"\d{1,4}[-/.](?:\d{1,2}|[A-Za-z]{3})[-/.]\d{1,4}(?:[ T].*)?"
 _ID_NAME = re.compile(
     r"(?i:|#|unnamed: 0|(?:.*[ _.-])?id|id[ _.-].*|(?:row|sample|subject|patient)id"
@@ -186,7 +187,9 @@ def _reason(name: Hashable, column: pd.Series) -> str | None:
     if text.str.fullmatch(r"\d+").all():
         numbers = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
         return _numeric_reason(str(name), numbers)
-    return None if numeric.mean() >= 0.5 else "text"
+    units = text.str.extract(_WITH_UNIT, expand=False)
+    measured = units.nunique() == 1 and units.notna().mean() >= 0.5
+    return None if numeric.mean() >= 0.5 or measured else "text"
 
 
 def _numeric_reason(name: str, values: np.ndarray) -> str | None:

@@ -96,7 +96,7 @@ def open_samples(
     if samples.shape[1] < width:
         shaping = replace(shaping, n_features=samples.shape[1], features=feature_names(samples))
     return samples.assign_attrs(
-        shaping=replace(shaping, after=earlier and earlier.record()).record()
+        shaping=replace(shaping, after=earlier.record() if earlier else None).record()
     )
 
 

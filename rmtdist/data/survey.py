@@ -36,7 +36,7 @@ def find(table: xr.DataArray, test: Test) -> Found:
     return Found(int(in_column.sum()), first, np.concatenate(in_row), in_column)
 
 
-def _find_in_block(test: Test, block: np.ndarray) -> tuple[np.ndarray, Any, Any]:
+def _find_in_block(test: Test, block: np.ndarray) -> tuple[Any, Any, Any]:
     hits = test(block)
     if not hits.any():
         return np.zeros(len(block), bool), 0, None

@@ -47,7 +47,8 @@ def log_returns(table: Table, *, allow_missing: bool) -> Table:
         now, before = before, now
     logs = np.log(in_float_blocks(table.values))
     if across is not None:
-        return replace(table, values=logs[:, now] - logs[:, before], names=table.names[now])
+        names = table.feature_names()[now]
+        return replace(table, values=logs[:, now] - logs[:, before], names=names)
     later, earlier = logs[now], logs[before]
     if not isinstance(logs, np.ndarray):
         earlier = earlier.rechunk(later.chunks)  # or every block would split in two

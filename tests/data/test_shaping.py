@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rmtdist as rd
-from rmtdist.data import chunks, open_like, open_samples, stored, survey
+from rmtdist.data import chunks, delimited, open_like, open_samples, stored, survey
 from rmtdist.data.notes import table_notes
 from rmtdist.data.samples import Samples
 from rmtdist.errors import InputError
@@ -221,3 +221,18 @@ def test_ordinary_data_cost_no_pass_for_the_notes(monkeypatch):
     assert samples.moments.variance.all()
     monkeypatch.delattr(Samples, "map_rows")
     assert table_notes(samples, scale=False) == ""
+
+
+def test_a_column_of_numbers_with_a_unit_is_refused_rather_than_set_aside(frame, saved):
+    with pytest.raises(InputError, match=r"column 'mass'.* kg' is not a plain number"):
+        open_samples(saved(frame.assign(mass=frame.mass.astype(str) + " kg")))
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("oddity", ["", ",,,,,", "  "])
+def test_text_that_turns_untidy_after_clean_blocks(frame, tmp_path, monkeypatch, ending, oddity):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 300)
+    lines = frame.to_csv().splitlines()
+    lines.insert(25, oddity)
+    (tmp_path / "a.csv").write_bytes(ending.join(["A title", *lines]).encode())
+    assert_holds(open_samples(tmp_path / "a.csv"), frame)

@@ -9,7 +9,7 @@ from rmtdist.data.chunks import lazy_rows
 from rmtdist.data.table import Table, listing
 from rmtdist.data.transposing import transposed_values
 from rmtdist.errors import ComputationError, InputError
-from rmtdist.storage import Location
+from rmtdist.storage import Location, opened
 
 
 def read_anndata(path: Location, *, variable: str | None, label: str | None) -> Table:
@@ -21,14 +21,14 @@ def read_anndata(path: Location, *, variable: str | None, label: str | None) -> 
         ) from None
     import h5py
 
-    with h5py.File(path, "r") as file:
+    with opened(path) as source, h5py.File(source, "r") as file:
         if not all(isinstance(file.get(part), h5py.Group) for part in ("obs", "var")):
             raise InputError(f"{path} is not a current AnnData file. Save it again with anndata.")
         name = _matrix_name(file, variable, path)
         matrix = file[name] if isinstance(file[name], h5py.Dataset) else sparse_dataset(file[name])
         by_columns = getattr(matrix, "format", "") == "csc"
         shape = matrix.shape[::-1] if by_columns else matrix.shape
-        values = lazy_rows(_Lines(str(path.resolve()), name, shape[1]), shape, matrix.dtype)
+        values = lazy_rows(_Lines(path.resolve(), name, shape[1]), shape, matrix.dtype)
         cells = read_elem(file["obs"])
         genes = read_elem(file["raw/var" if name == "raw/X" else "var"])
     return Table(
@@ -60,7 +60,7 @@ def _matrix_name(file: Any, variable: str | None, path: Location) -> str:
 class _Lines:
     """Rows, or the columns of a matrix that is stored by columns."""
 
-    path: str
+    path: Location
     name: str
     width: int
 
@@ -68,7 +68,7 @@ class _Lines:
         import h5py
 
         try:
-            with h5py.File(self.path, "r") as file:
+            with opened(self.path) as source, h5py.File(source, "r") as file:
                 if isinstance(file[self.name], h5py.Dataset):
                     return file[self.name][start:stop]
                 return _dense_lines(file[self.name], start, stop, self.width)

@@ -19,7 +19,7 @@ from rmtdist.data.objects import own_ids
 from rmtdist.data.stored import keep_stream
 from rmtdist.data.table import Table, matrix_shape
 from rmtdist.errors import InputError
-from rmtdist.storage import Location, is_url, opened
+from rmtdist.storage import Location, is_url, opened, within
 
 _HEAD_ROWS = 1000
 _WITHOUT_NAN = ("BOOLEAN", "INT32", "INT64")
@@ -141,7 +141,7 @@ def parquet_files(path: Location) -> list[Location]:
         for file in path.rglob("*")
         if file.suffix.lower() in (".parquet", ".pq")
         and file.is_file()
-        and not any(part.startswith(("_", ".")) for part in file.relative_to(path).parts)
+        and not any(part.startswith(("_", ".")) for part in within(path, file).parts)
     ]
     if not files:
         raise InputError(f"{path} holds no Parquet file. Name a file.")

@@ -79,7 +79,7 @@ class Spool:
         create: Any = tempfile.TemporaryFile if nameless else tempfile.NamedTemporaryFile
         self.file = create(dir=scratch_folder(), prefix="rmtdist-", buffering=0)
         weakref.finalize(self, self.file.close)
-        self.path = str(descriptors / str(self.file.fileno())) if nameless else self.file.name
+        self.path = descriptors / str(self.file.fileno()) if nameless else Path(self.file.name)
         # A descriptor's number is reused, so readers check that the file is still this one.
         self.mark = uuid.uuid4().bytes
         self.write(np.frombuffer(self.mark, np.uint8))
@@ -113,7 +113,7 @@ def keep_stream(
                     spool.write(held.pop(0))
     shape = size // math.prod(shape[1:]), *shape[1:]
     if spool:
-        return StoredRows(Path(spool.path), len(spool.mark), shape, dtype, fortran, spool).lazy()
+        return StoredRows(spool.path, len(spool.mark), shape, dtype, fortran, spool).lazy()
     whole = np.concatenate(held, dtype=dtype.newbyteorder("="))
     held.clear()
     return held_rows(whole.reshape(shape, order="F" if fortran else "C").reshape(shape[0], -1))

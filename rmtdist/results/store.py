@@ -11,7 +11,7 @@ import xarray as xr
 from rmtdist.errors import InputError
 from rmtdist.results.provenance import FORMAT_VERSION, json_safe
 from rmtdist.results.uploading import whole_copy
-from rmtdist.storage import Location, Place, StorageError, locate
+from rmtdist.storage import Location, Place, StorageError, locate, within
 
 _METADATA = "zarr.json"
 # A killed writer can leave a .partial file beside the one that it was replacing.
@@ -90,7 +90,7 @@ def is_sweep_store(path: Location) -> bool:
 
 def foreign_entry(path: Location) -> str | None:
     """Something inside the store at ``path`` that is no part of it, if there is any."""
-    entries = {entry.relative_to(path).as_posix() for entry in path.rglob("*")}
+    entries = {within(path, entry).as_posix() for entry in path.rglob("*")}
     for entry in sorted(entries):
         top, _, inner = entry.partition("/")
         if f"{top}/{_METADATA}" in entries:

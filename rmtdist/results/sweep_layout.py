@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from rmtdist.errors import InputError
-from rmtdist.redaction import without_secrets
 from rmtdist.results.sweep_labels import TEXT, Label, Labels
 
 MISSING, DONE, FAILED = 0, 1, 2
@@ -46,7 +45,6 @@ class Piece:
     @classmethod
     def failed(cls, cells: Any, texts: list[str] | str) -> "Piece":
         texts = [texts] * len(cells) if isinstance(texts, str) else texts
-        texts = list(map(without_secrets, texts))
         return cls(np.asarray(cells), {"failure": Column(np.array(texts, dtype=TEXT))}, FAILED)
 
     @property

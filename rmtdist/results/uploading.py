@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rmtdist.results.lease import Lease, leased, workshop
 from rmtdist.runtime.scratch import scratch_folder
-from rmtdist.storage import Location, RemotePath
+from rmtdist.storage import Location, RemotePath, within
 
 _ROOT = "zarr.json"
 
@@ -48,7 +48,7 @@ def _files(store: Location) -> dict[str, Location]:
     found = (
         store.files() if isinstance(store, RemotePath) else filter(Path.is_file, store.rglob("*"))
     )
-    return {file.relative_to(store).as_posix(): file for file in found}
+    return {within(store, file).as_posix(): file for file in found}
 
 
 def _fill(store: RemotePath, files: Mapping[str, Location], lease: Lease) -> None:

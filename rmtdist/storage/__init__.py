@@ -1,6 +1,15 @@
 """Local paths and URLs behind one interface, so that readers and stores are written once."""
 
-from rmtdist.storage.locations import Location, Place, address, is_taken, is_url, locate, opened
+from rmtdist.storage.locations import (
+    Location,
+    Place,
+    address,
+    is_taken,
+    is_url,
+    locate,
+    opened,
+    within,
+)
 from rmtdist.storage.remote import RemotePath, StorageError
 
 __all__ = [
@@ -13,4 +22,5 @@ __all__ = [
     "is_url",
     "locate",
     "opened",
+    "within",
 ]

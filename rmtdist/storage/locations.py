@@ -3,7 +3,7 @@
 import os
 import re
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from rmtdist.errors import InputError
@@ -42,6 +42,11 @@ def address(path: Location) -> str:
 def is_taken(path: Location) -> bool:
     """Whether anything has this name, even a broken link."""
     return path.exists() if isinstance(path, RemotePath) else os.path.lexists(path)
+
+
+def within(folder: Any, file: Location) -> PurePath:
+    """The path of ``file`` from ``folder``, which is of the same kind."""
+    return file.relative_to(folder)
 
 
 def opened(path: Location) -> AbstractContextManager[Any]:

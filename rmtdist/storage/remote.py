@@ -67,6 +67,9 @@ class RemotePath:
 
     __repr__ = __str__
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RemotePath.of, (self.url,)  # apart, the key would pass for a local path
+
     def __truediv__(self, name: str | PurePosixPath) -> "RemotePath":
         return replace(self, key=self.key / name)
 
@@ -91,11 +94,7 @@ class RemotePath:
         return self.key.relative_to(other.key)
 
     def is_relative_to(self, other: Any) -> bool:
-        same = isinstance(other, RemotePath) and (other.scheme, other.host) == (
-            self.scheme,
-            self.host,
-        )
-        return same and self.key.is_relative_to(other.key)
+        return f"{self}/".startswith(f"{str(other).rstrip('/')}/")
 
     def resolve(self) -> "RemotePath":
         return self

@@ -90,8 +90,8 @@ class Samples:
 
     def read(self, positions: np.ndarray) -> np.ndarray:
         """The rows at a few sorted positions, now."""
-        if self.in_memory:
-            return self.values[positions]
+        if self.in_memory or self.relayed:
+            return self.reader(positions)
         return compute([Task(np.asarray, (self.rows(positions),))])[0]
 
     def columns(self, selection: slice) -> Any:

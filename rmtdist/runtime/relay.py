@@ -5,6 +5,7 @@ driver sees. Otherwise it asks the driver, through the scheduler, for that one p
 run again asks again, so a lost worker loses nothing, and the driver opens no port.
 """
 
+import ctypes
 import io
 import os
 import pickle
@@ -130,6 +131,8 @@ def _serve(client: Callable[[], Any], orders: "queue.SimpleQueue[Any]") -> None:
             else:
                 send = partial(client().run, _deliver, workers=[request["asker"]])
                 send(request["ticket"], _answer(name, request["arguments"]))
+                # glibc would keep each thread's pieces, and their copies, against the budget.
+                ctypes.CDLL(None).malloc_trim(0)
 
 
 def _answer(name: str, pickled: bytes) -> Any:

@@ -25,7 +25,7 @@ def _draw_mixture(axes: Axes, result: xr.Dataset, k: int) -> None:
     axes.plot(bumps, bic, "o-", color=style.BLUE, ms=3, lw=0.8)
     joined = f", joined into {k}" * int(best > k and result.attrs["k_reason"] != "graph")
     axes.plot(best, bic.min(), "o", color=style.ORANGE, ms=6, label=f"Best: {best}{joined}")
-    style.add_legend(axes, loc="best")
+    style.add_legend(axes, loc="best", frameon=True)
     style.label_axes(axes, "Gaussian mixtures", "Bumps", "BIC above the best")
 
 

@@ -7,6 +7,7 @@ import xarray as xr
 
 from rmtdist.checks import whole_number
 from rmtdist.data import open_samples, recorded_options, split_options
+from rmtdist.data.notes import table_notes
 from rmtdist.data.samples import Samples
 from rmtdist.errors import InputError
 from rmtdist.methods.gram_blocks import Blocks

@@ -10,6 +10,7 @@ from itertools import repeat
 
 import numpy as np
 
+from rmtdist.redaction import without_secrets
 from rmtdist.results.sweep_layout import Piece
 from rmtdist.runtime.copies import DriverPath
 from rmtdist.runtime.scheduler import current_client
@@ -86,7 +87,7 @@ def run_batch(study: Study, batch: Batch) -> Outcome:
 
 
 def _failure_text(error: BaseException) -> str:
-    message = "".join(traceback.format_exception_only(error)).strip()
+    message = without_secrets("".join(traceback.format_exception_only(error)).strip())
     lines = [message if len(message) <= _LONGEST_MESSAGE else f"{message[:_LONGEST_MESSAGE]}..."]
     for frame, line in list(traceback.walk_tb(error.__traceback__))[1:][-_FRAMES_KEPT:]:
         code = frame.f_code

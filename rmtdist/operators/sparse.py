@@ -18,6 +18,7 @@ from rmtdist.runtime.plan import Plan
 from rmtdist.runtime.relay import Relay
 from rmtdist.runtime.scheduler import current_crew, local_threads
 from rmtdist.runtime.tasks import Task, compute, persist
+from rmtdist.tiles.lanes import aligned_empty
 from rmtdist.tiles.products import multiply_rows, packed
 from rmtdist.tiles.vectors import scaled_rows
 
@@ -80,7 +81,7 @@ class SparsePanels:
     def multiply(self, factors: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """``diag(factors) A vectors`` for packed vectors."""
         parts = [slice(rows.start, rows.stop) for rows in self._rows]
-        product = np.empty_like(vectors)
+        product = aligned_empty(vectors.shape, vectors.dtype)
         if not self._remote:
             tasks = [
                 Task(partial(_multiply, strip, factors[part], vectors, product[part]))

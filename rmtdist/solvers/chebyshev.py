@@ -11,9 +11,12 @@ import numpy as np
 
 from rmtdist.solvers.problem import Eigenpairs, Problem
 from rmtdist.solvers.tall import grams, residual_norms, rotate
+from rmtdist.tiles.products import VECTOR_MULTIPLE
 from rmtdist.tiles.vectors import recur
 
-_FIRST_DEGREE = 6
+_FIRST_DEGREE = 8
+_ROWS_BEYOND_THE_CACHE = 200_000
+_ROUNDS_ON_TRUST = 3
 _HIGHEST_DEGREE = 2000
 _SHORT_RUN, _MOST_SHORT_RUNS = 20, 20  # outliers far above the k-th value keep every run short
 _LOG_LARGEST_GROWTH = 40.0  # float32 ends at e^88, and Gram matrices are summed in float64
@@ -24,6 +27,24 @@ def by_chebyshev(
     problem: Problem, width: int, start: np.ndarray | None, bulk: tuple[float, float] | None
 ) -> Eigenpairs:
     """The best pairs reached. ``bulk`` is a guess at the interval of the unwanted eigenvalues."""
+    narrow = problem.k + -problem.k % VECTOR_MULTIPLE
+    if bulk and narrow < width and problem.operator.n >= _ROWS_BEYOND_THE_CACHE:
+        # Spare vectors serve to find the bulk's edge. Given that, try to save their cache misses.
+        pairs = _iterate(problem, narrow, start, bulk, _ROUNDS_ON_TRUST)
+        if problem.solved_by(pairs) or problem.spent:
+            return pairs
+        start = pairs.vectors.astype(problem.operator.dtype)
+        del pairs
+    return _iterate(problem, width, start, bulk, math.inf)
+
+
+def _iterate(
+    problem: Problem,
+    width: int,
+    start: np.ndarray | None,
+    bulk: tuple[float, float] | None,
+    rounds: float,
+) -> Eigenpairs:
     k, dtype, history = problem.k, problem.operator.dtype, []
     block = problem.start_block(start, width, dtype)
     low, guess = bulk or (np.inf, -np.inf)
@@ -35,7 +56,7 @@ def by_chebyshev(
         history.append(residuals[:k].max())
         problem.report(history[-1])
         stuck = problem.spent or problem.stalled(history) or short_runs > _MOST_SHORT_RUNS
-        if stuck or history[-1] <= problem.tol:
+        if stuck or history[-1] <= problem.tol or len(history) > rounds:
             vectors = rotate(block, rotation[:, :k], np.empty((k, len(block))).T)
             return problem.answer(values, vectors.T, residuals)
         if len(history) == 1 and not bulk:
@@ -45,9 +66,10 @@ def by_chebyshev(
             low = min(low, values[-1] - 1.1 * errors[-1])
         low = min(low, values[k - 1] - errors[:k].max())
         cut = _cut(values, errors, k, low)
-        if len(history) == 1 or values[k - 1] > guess:
+        if bulk and (len(history) == 1 or values[k - 1] > guess):
             # Off the guess by an odd amount, lest a wanted value in it fall on a root.
-            cut = max(cut, guess - 0.00317 * (guess - low)) if bulk else cut
+            edge = guess - 0.00317 * (guess - low)
+            cut = edge if width == k else max(cut, edge)
         degree = _degree(problem, values, errors, low, cut)
         short_runs += degree < _SHORT_RUN
         # The polynomial that stays within ±1 on [low, cut], by its three-term recurrence.
@@ -91,7 +113,7 @@ def _whitening(gram: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def _cut(values: np.ndarray, errors: np.ndarray, k: int, low: float) -> float:
-    """The top of the interval to damp. The last Ritz value is a lower bound on the k-th true one."""
+    """The top of the interval to damp. The last Ritz value lies under the k-th true one."""
     cut, spread = values[-1], values[k - 1] - low
     if values[k - 1] - cut < 0.01 * errors[k - 1] < 0.001 * spread:
         # More copies of the k-th eigenvalue than the block holds: leave room to amplify them.

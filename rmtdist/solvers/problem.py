@@ -23,7 +23,7 @@ class Eigenpairs(NamedTuple):
     passes: int
     """How many times the operator was applied to a block."""
     next_value: float
-    """An estimate of the eigenvalue after the last, from the side away from it. NaN if k = n."""
+    """An estimate of the eigenvalue after the last, from the side away from it, or NaN."""
 
 
 @dataclass

@@ -87,7 +87,7 @@ def _square_products(
     out: np.ndarray,
     width: Width,
 ) -> None:
-    """Four rows against four, in registers. BLAS spends half its time packing squares this small."""
+    """Four rows against four, in registers. BLAS would spend half its time packing them."""
     side, p = out.shape[1], left.shape[1]
     for t in range(len(kept)):
         ahead = kept[min(t + 1, len(kept) - 1)] * side * p

@@ -74,7 +74,7 @@ def _bernoulli_pattern(
 class TileMask:
     """The diagonal squares, and others on a random regular graph, after shuffling the rows.
 
-    Every row keeps the same number of entries, and the kept ones are computed as fast as dense ones.
+    Every row keeps the same number of entries, which are computed nearly as fast as dense ones.
     """
 
     n: int

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rmtdist.tiles.compiled import compiled
-from rmtdist.tiles.lanes import Width, load, multiply_add, spread, store, widest, zeros
+from rmtdist.tiles.lanes import Width, aligned_empty, load, multiply_add, spread, store, widest, zeros
 
 
 def _in_lanes(*blocks: np.ndarray) -> Width | None:
@@ -14,7 +14,7 @@ def _in_lanes(*blocks: np.ndarray) -> Width | None:
 
 def scaled_rows(factors: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """``diag(factors) vectors`` for a packed block, with factors of its type."""
-    out = np.empty_like(vectors)
+    out = aligned_empty(vectors.shape, vectors.dtype)
     _scale(factors, vectors, out, False, widest(vectors.dtype, vectors.shape[1]))
     return out
 

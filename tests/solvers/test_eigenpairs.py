@@ -115,6 +115,14 @@ def test_a_wrong_guess_at_the_bulk_changes_no_answer(bulk):
     assert_true_pairs(matrix, rd.eigenpairs(matrix, 3, bulk=bulk), [2, 1.5, 1], 1e-10, 4)
 
 
+@pytest.mark.parametrize("top", [[3, 2, 2, 2], [3, 2, 2, 2, 1.99, 1.98], [3, 2]])
+def test_a_large_matrix_with_a_known_bulk(top):
+    values = np.append(top, np.linspace(1, -1, 200_000)).astype(np.float32)
+    matrix = scipy.sparse.diags_array(values)
+    pairs = rd.eigenpairs(matrix, 4, bulk=(-1, 1), tol=1e-3)
+    assert_true_pairs(matrix, pairs, values[:4], 1e-3, 3)
+
+
 def test_a_tolerance_below_rounding_is_reported_as_such():
     matrix = with_spectrum(np.geomspace(1, 1e3, 300)).astype("float32")
     with pytest.raises(rd.ConvergenceError, match=r"stopped falling.*float64") as caught:

@@ -15,7 +15,7 @@ _MOST_LISTED = 10
 
 def features(
     images: Annotated[
-        Path,
+        str,
         Argument(metavar="IMAGES", help="A folder, with a subfolder a class, or an IDX file."),
     ],
     out: Annotated[

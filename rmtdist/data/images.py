@@ -16,6 +16,7 @@ from rmtdist.data.files import reading
 from rmtdist.data.opening import open_samples
 from rmtdist.errors import ComputationError, InputError
 from rmtdist.runtime.progress import stage
+from rmtdist.storage import locate
 
 # Pillow cannot decode HEIC. Such files are listed all the same, so that they are reported.
 _SUFFIXES = ".jpg .jpeg .jfif .png .bmp .gif .tif .tiff .webp .avif .pgm .ppm .heic .heif"
@@ -80,7 +81,9 @@ def open_images(
     source: str | os.PathLike[str], *, labels: Any = None, classes: Any = None, limit: Any = None
 ) -> Images:
     """The images of a folder or an IDX file. The keywords are those of `open_samples`."""
-    path = Path(source).expanduser()
+    path = locate(source)
+    if not isinstance(path, Path):
+        raise InputError(f"Images are read from a disk, and not from {path}. Download them first.")
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     selection = {"labels": labels, "classes": classes, "limit": limit}

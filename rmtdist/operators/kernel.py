@@ -26,6 +26,7 @@ from rmtdist.operators.planning import (
 )
 from rmtdist.operators.scaling import Scaling, scaling_for
 from rmtdist.runtime.memory import Budget, Memory
+from rmtdist.runtime.relay import PIECES_AT_ONCE
 from rmtdist.tiles import kernels
 from rmtdist.tiles.building import dense_tile, masked_tile
 from rmtdist.tiles.masks import BernoulliMask, Mask, TileMask
@@ -105,6 +106,8 @@ def samples_within(table: Any, memory: Memory) -> Samples:
     samples = Samples(table)
     sharing = math.ceil(budget.crew.threads / budget.crew.processes)
     budget.require(samples.read_bytes * sharing, "reading the data", on_workers=True)
+    if samples.relayed:  # sending a block copies it as often as reading it does
+        budget.require(2 * PIECES_AT_ONCE * samples.read_bytes, "sending the data to workers")
     return samples.loaded_if_under(0.1 * budget.spare)
 
 

@@ -13,13 +13,16 @@ from rmtdist.operators.layout import Block, Layout, homes_of, share_out, shares_
 from rmtdist.operators.planning import ON_DISK, RESIDENT, Storage
 from rmtdist.runtime.scheduler import current_crew
 from rmtdist.runtime.scratch import ScratchFile, ScratchLostError, loaded
-from rmtdist.runtime.tasks import Task, compute, persist, stream
+from rmtdist.runtime.tasks import Task, persist, stream
 from rmtdist.tiles.building import filled_out
 from rmtdist.tiles.lanes import aligned_empty
 from rmtdist.tiles.products import multiply_tile, packed
 
 if TYPE_CHECKING:
     from dask.array import Array
+
+_SHARE_FOR_TRAFFIC = 0.25
+_BYTES_PER_VALUE_SENT = 32  # out and back, each with its pickled copy
 
 
 class Tile(NamedTuple):
@@ -69,16 +72,17 @@ class PanelOperator(Operator):
             for group, total in totals.items():
                 product[groups[group].start : groups[group].stop] += total
 
-        tasks = [
-            Task(
-                partial(_multiply_panels, share, slices(share)),
-                tuple(map(panels.get, share)),
-                place,
-            )
-            for place, share in shares_by_place(panels, lambda block: block.entries)
-        ]
+        tasks, largest = [], 1
+        for place, share in shares_by_place(panels, lambda block: block.entries):
+            parts = slices(share)
+            largest = max(largest, sum(part.size for part in parts.values()))
+            inputs = tuple(map(panels.get, share))
+            tasks.append(Task(partial(_multiply_panels, share, parts), inputs, place))
+        wave, plan = len(tasks), self._storage.plan
+        if plan.budget.crew.remote:  # every worker's vectors and products pass through here
+            wave = int(_SHARE_FOR_TRAFFIC * plan.workspace / _BYTES_PER_VALUE_SENT / largest)
         lost: list[Block] = []
-        for totals, missing in compute(tasks, title="Multiplying"):
+        for totals, missing in stream(tasks, title="Multiplying", wave=max(wave, 1)):
             add(totals)
             lost += missing
         tasks = []

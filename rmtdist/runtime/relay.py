@@ -30,6 +30,8 @@ PIECES_AT_ONCE = 2
 """How many pieces the driver reads and sends at a time."""
 
 _MOST_BYTES_OF_TABLES = 1_000_000
+_BYTES_IN_A_LARGE_BLOCK = 4_000_000
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _SECONDS_KEPT_UNUSED = 1800.0
 _SECONDS_BETWEEN_SWEEPS = 60.0
 
@@ -131,14 +133,15 @@ def _serve(client: Callable[[], Any], orders: "queue.SimpleQueue[Any]") -> None:
             else:
                 send = partial(client().run, _deliver, workers=[request["asker"]])
                 send(request["ticket"], _answer(name, request["arguments"]))
-                # glibc would keep each thread's pieces, and their copies, against the budget.
-                ctypes.CDLL(None).malloc_trim(0)
 
 
 def _answer(name: str, pickled: bytes) -> Any:
     try:
         relay, arguments = _RELAYS[name], pickle.loads(pickled)
-        return relay.portable if arguments is None else relay.read(*arguments)
+        if arguments is None:
+            return relay.portable
+        _return_large_blocks()
+        return relay.read(*arguments)
     except RmtdistError as error:
         return error
     except Exception as error:
@@ -146,6 +149,14 @@ def _answer(name: str, pickled: bytes) -> Any:
             f"The driver could not read the data for a worker ({type(error).__name__}: {error}). "
             "They must stay open and unchanged while in use."
         )
+
+
+@cache
+def _return_large_blocks() -> None:
+    """glibc keeps what each thread has freed, so the pieces' copies would fill the budget."""
+    with suppress(AttributeError, OSError, TypeError):  # another C library
+        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, _BYTES_IN_A_LARGE_BLOCK)
 
 
 class _Surveyor(cloudpickle.Pickler):

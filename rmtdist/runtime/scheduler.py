@@ -103,7 +103,7 @@ def lost_scheduler(error: BaseException) -> ComputationError:
 
 def _refuse_other_versions(client: "Client") -> set[str]:
     """Returns the workers that were checked. The scheduler counts too: it unpickles the tasks."""
-    found = client.get_versions(packages=["rmtdist"])
+    found: Any = client.get_versions(packages=["rmtdist"])
     own = found["client"]["packages"]["rmtdist"]
     for name, other in {"the scheduler": found["scheduler"], **found["workers"]}.items():
         if (version := other["packages"].get("rmtdist")) != own:

@@ -105,13 +105,14 @@ def _cluster(wanted: SlurmJobs, name: str) -> Any:
             return await self._call(["sbatch", "--export=ALL", script_filename], env=environment)
 
     class Cluster(SLURMCluster):
+        job_cls = Job
+
         def _get_worker_security(self, security: Any) -> None:
             return None
 
     loopback = "127.0.0.1:0"  # status pages have no TLS
     try:
         return Cluster(
-            job_cls=Job,
             job_name=name,
             cores=wanted.cores,
             processes=1,

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,9 +44,7 @@ def transposed_values(values: Any) -> Any:
     for block in blocks:
         with writing_scratch():
             spool.write(block.T)
-        strips.append(
-            stored.StoredRows(Path(spool.path), offset, block.T.shape, dtype, spool=spool)
-        )
+        strips.append(stored.StoredRows(spool.path, offset, block.T.shape, dtype, spool=spool))
         offset += block.nbytes
     return lazy_rows(_SideBySide(tuple(strips)), shape, dtype)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from rmtdist.data.notes import table_notes
 from rmtdist.data.samples import Samples
 from rmtdist.methods.histogram import histogram
 from rmtdist.methods.tridiagonal import Tridiagonal
@@ -46,6 +47,7 @@ def kernel_spectrum(samples: Samples, *, kernel: Any, memory: Memory, **options:
         {"eigenvalue": ("component", values), "noise_edge": edge, "bulk_fits": not misfit}
     )
     verdict = f"No noise law is drawn: {misfit}." if misfit else f"The noise ends at {edge:.4g}."
+    notes = table_notes(samples, scale=checked.scale)
     result.attrs = describe("spectrum", vars(checked) | {"memory": memory}) | {
         **samples.description,
         "kernel": checked.name,
@@ -53,7 +55,7 @@ def kernel_spectrum(samples: Samples, *, kernel: Any, memory: Memory, **options:
         "complete": complete,
         "withheld": dict.fromkeys(("predicted_density", "noise_edge") if misfit else (), misfit),
         "summary": f"{n:,} samples of {p:,} features, under the {checked.name} kernel. {extent} "
-        f"run from {values[-1]:.4g} to {values[0]:.4g}. {verdict}",
+        f"run from {values[-1]:.4g} to {values[0]:.4g}. {verdict} {notes}".strip(),
     }
     return result
 

@@ -58,7 +58,8 @@ def test_ftse(real_data, run):
     days, _ = run("cluster", *options, "drop-rows", "-k", 2)
     assert days["sample"].values.tolist() == returns.index.tolist()
 
-    shares, _ = run("cluster", *options, "drop-columns", "--transpose", "-k", 6)
+    graph = "--kernel", "knn", "--neighbors", 5
+    shares, _ = run("cluster", *options, "mean", "--transpose", "-k", 6, *graph)
     assert shares["sample"].values.tolist() == returns.columns.tolist()
     label = shares.label.to_series()
     assert label["BARC.L"] == label["LLOY.L"] != label["SVT.L"] == label["UU.L"]

@@ -1,5 +1,7 @@
 import json
+import tracemalloc
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -236,3 +238,19 @@ def test_text_that_turns_untidy_after_clean_blocks(frame, tmp_path, monkeypatch,
     lines.insert(25, oddity)
     (tmp_path / "a.csv").write_bytes(ending.join(["A title", *lines]).encode())
     assert_holds(open_samples(tmp_path / "a.csv"), frame)
+
+
+def test_transposing_and_transforming_never_hold_the_table(tmp_path, monkeypatch):
+    for module, name in ((chunks, "CHUNK_BYTES"), (survey, "CHUNK_BYTES"), (stored, "HELD_BYTES")):
+        monkeypatch.setattr(module, name, 400_000)
+    values = np.random.default_rng(0).lognormal(size=(4000, 1000))
+    np.save(tmp_path / "a.npy", values)
+    options = {"transpose": True, "transform": "log", "missing": "mean"}
+    open_samples(values[:9], **options)  # the imports are not the table's doing
+    tracemalloc.start()
+    with dask.config.set(num_workers=2):
+        sums = open_samples(tmp_path / "a.npy", **options).sum("feature").values
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose(sums, np.log(values).sum(axis=0))
+    assert peak < values.nbytes / 2

@@ -63,6 +63,7 @@ def drive(address, folder):
         found["product"] = kernel @ np.ones(kernel.shape[0])
         found["with panels"] = client.run(survey)
         del kernel
+        found["libraries"] = client.run_on_scheduler(survey)
         found["calm"] = rd.cluster(big, 3, form="on disk", memory="600MB")
         found["after"] = client.run(survey)
         found["driver"] = survey()
@@ -106,7 +107,7 @@ def test_no_process_holds_the_data(hosts, found):
         assert "X.npy" not in worker["sees"]
         assert worker["peak"] < LIMIT
     assert found["driver"]["peak"] < 600e6
-    assert found["scheduler"]["peak"] < LIMIT / 2
+    assert found["scheduler"]["peak"] - found["libraries"]["peak"] < LIMIT / 3
     assert "exceeded" not in (hosts.folder / "log-1").read_text()
 
 

@@ -89,7 +89,7 @@ def heavy_tailed(
 def political_blogs(
     rng: np.random.Generator, method: str, keep_edges: float, graph: str
 ) -> dict[str, float]:
-    """Each method's error on the blogs, and the gap between its eigenvalue and the predicted edge."""
+    """A method's error on the blogs, and its eigenvalue over the predicted noise edge."""
     blogs, seed = _labelled(graph, os.stat(graph).st_mtime_ns), int(rng.integers(2**63))
     result = communities(blogs, 2, method=method, keep_edges=keep_edges, seed=seed)
     return {

@@ -1,5 +1,7 @@
 """Communities: the spectrum against its bulk, the embedding, and the adjacency sorted by label."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -48,7 +50,11 @@ def _draw_spectrum(axes: Axes, result: xr.Dataset) -> None:
         axes.plot(*curve, color=style.INK, linewidth=1, label="Noise law")
     axes.axvline(edge, color=style.GREY, linewidth=0.9, dashes=(4, 2), label="Noise edge")
     values = result["eigenvalue"].values[result.attrs["trivial_components"] :]
-    on_the_axis = {"transform": axes.get_xaxis_transform(), "clip_on": False, "zorder": 3}
+    on_the_axis: dict[str, Any] = {
+        "transform": axes.get_xaxis_transform(),
+        "clip_on": False,
+        "zorder": 3,
+    }
     axes.scatter(
         values,
         np.full(len(values), 0.03),

@@ -129,7 +129,8 @@ def _describe(whole: Graph, found: Found, sizes: np.ndarray, modularity: float) 
         where = f", in {found.components} separate components" if found.components > 1 else ""
         sentences.append(
             f"{k} communities of {sizes.min():,} to {sizes.max():,} nodes"
-            f"{' stand out of the noise' if estimated else ''}{where}, with modularity {modularity:.3f}."
+            f"{' stand out of the noise' if estimated else ''}{where}, "
+            f"with modularity {modularity:.3f}."
         )
     else:
         sentences.append(
@@ -140,7 +141,7 @@ def _describe(whole: Graph, found: Found, sizes: np.ndarray, modularity: float) 
     if not estimated and (weak := found.partition.in_the_noise):
         clear = len(np.unique(found.partition.labels)) - weak
         sentences.append(
-            f"The graph supports only {clear} in its largest component, so the rest may be arbitrary."
+            f"The graph supports only {clear} in its largest component: the rest may be arbitrary."
             if clear > 1
             else "Nothing stands out of the noise, so this split may be arbitrary."
         )

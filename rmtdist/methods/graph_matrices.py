@@ -30,7 +30,7 @@ class Network:
         if not self.graph.weighted:
             return 1.0
         strips = (self.graph.adjacency.read(rows).weights for rows in self.graph.strips)
-        squares = sum(np.square(weights, dtype=np.float64).sum() for weights in strips)
+        squares = sum(np.square(np.asarray(weights, np.float64)).sum() for weights in strips)
         return float(squares / self.graph.degrees.sum())
 
     @cached_property
@@ -43,7 +43,7 @@ class Network:
 
     @cached_property
     def branching(self) -> float:
-        """ρ: the edges that lead on from the end of a random one. Under 1, the graph is a thread."""
+        """ρ: the edges that lead on from the end of a random one. Paths and rings have 1."""
         return float(self.degrees @ self.degrees / self.volume - 1)
 
     def scaled(self, weights: np.ndarray | float) -> Operator:

@@ -96,7 +96,7 @@ def _less_regularized(
 
 
 def _null_point(network: Network, directions: Directions, r: float) -> float:
-    """The t at which the Bethe Hessian H_t, within these directions, loses its last negative value."""
+    """The t under which the Bethe Hessian H_t is not negative on all of these directions."""
     from scipy.optimize import brentq
 
     # With X = (D + r² - 1)^-½ V, XᵀAX is diag(values) and Xᵀ(D + r² - 1)X is I.

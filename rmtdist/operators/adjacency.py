@@ -58,7 +58,7 @@ def graph_operator(
     plan = Plan(
         description,
         RESIDENT if resident else ON_DISK,
-        f"its edges take {format_size(size)}, which {'fits' if resident else 'does not fit'} beside the solver",
+        f"its edges take {format_size(size)}, {'which fits' if resident else 'too much to hold'}",
         budget,
         memory=int(budget.in_use + max(held, beside + vectors)),
         disk=0 if graph.adjacency.in_memory else size,

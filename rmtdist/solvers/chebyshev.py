@@ -16,7 +16,7 @@ from rmtdist.tiles.vectors import recur
 
 _FIRST_DEGREE = 8
 _ROWS_BEYOND_THE_CACHE = 200_000
-_ROUNDS_ON_TRUST = 3
+_ROUNDS_ON_TRUST = 4
 _HIGHEST_DEGREE = 2000
 _SHORT_RUN, _MOST_SHORT_RUNS = 20, 20  # outliers far above the k-th value keep every run short
 _LOG_LARGEST_GROWTH = 40.0  # float32 ends at e^88, and Gram matrices are summed in float64
@@ -66,7 +66,7 @@ def _iterate(
             low = min(low, values[-1] - 1.1 * errors[-1])
         low = min(low, values[k - 1] - errors[:k].max())
         cut = _cut(values, errors, k, low)
-        if bulk and (len(history) == 1 or values[k - 1] > guess):
+        if bulk and (len(history) <= 2 or width == k or values[k - 1] > guess):
             # Off the guess by an odd amount, lest a wanted value in it fall on a root.
             edge = guess - 0.00317 * (guess - low)
             cut = edge if width == k else max(cut, edge)
@@ -124,13 +124,15 @@ def _cut(values: np.ndarray, errors: np.ndarray, k: int, low: float) -> float:
 def _degree(
     problem: Problem, values: np.ndarray, errors: np.ndarray, low: float, cut: float
 ) -> int:
-    def rate(value: float) -> float:
-        return math.acosh(1 + 2 * max(value - cut, 0) / (cut - low)) + 1e-9
+    def rate(value: np.ndarray) -> np.ndarray:
+        return np.arccosh(1 + 2 * np.maximum(value - cut, 0) / (cut - low)) + 1e-9
 
-    k = problem.k
-    top, last = rate(values[0] + errors[0]), rate(values[k - 1])
-    needed = math.log(2 * errors[:k].max() / (problem.tol * problem.norm)) / last + 1
-    safe = min(_LOG_LARGEST_GROWTH / top, _LOG_LARGEST_IMBALANCE / (top - last + 1e-9))
+    k, norm = problem.k, problem.norm
+    rates, last = rate(values[:k] + errors[:k]), rate(values[k - 1])
+    needed = math.log(2 * errors[:k].max() / (problem.tol * norm)) / last + 1
+    # The better a leading vector is known, the less of it the others hold, to swamp them.
+    imbalance = _LOG_LARGEST_IMBALANCE - np.log(np.clip(errors[:k] / norm, 1e-3, 1))
+    safe = min(_LOG_LARGEST_GROWTH / rates.max(), (imbalance / (rates - last + 1e-9)).min())
     # Early intervals are poor, so no run is much longer than all those before it.
     longest = min(_FIRST_DEGREE + problem.passes, _HIGHEST_DEGREE, problem.limit - problem.passes)
     return max(int(min(needed, safe, longest)), 2)

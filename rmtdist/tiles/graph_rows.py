@@ -16,7 +16,7 @@ def keep_entries(
     keep: float,
     key: np.uint64,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Counts by row, columns and weights of the entries that stay, under the nodes' new ``numbers``.
+    """Row counts, columns and weights of the entries that stay, under new node ``numbers``.
 
     A node numbered -1 goes, and must have no edge to one that stays. Each edge stays with
     probability ``keep``, by a draw that both of its directions share.

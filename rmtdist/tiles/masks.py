@@ -135,22 +135,23 @@ class TileMask:
 def _rewire(partners: np.ndarray, degree: int, key: np.uint64) -> None:
     """Turn edges a-b and c-d into a-d and c-b, at random. A circulant graph alone mixes badly."""
     strips = len(partners)
-    for edge in range(strips * (degree // 2)):  # the first half of a row lists each edge once
-        a, i = divmod(edge, degree // 2)
-        c, j = divmod(np.int64(mix(key, edge) % np.uint64(strips * degree)), degree)
-        b, d = partners[a, i], partners[c, j]
-        if a == d or c == b or _place(partners, a, d) >= 0 or _place(partners, c, b) >= 0:
-            continue
-        partners[a, i], partners[c, j] = d, b
-        partners[b, _place(partners, b, a)] = c
-        partners[d, _place(partners, d, c)] = a
+    for a in range(strips):
+        for i in range(degree // 2):  # the first half of a row lists each edge once
+            c = int((1 - uniform(mix(key, a), 2 * i)) * strips)
+            j = int((1 - uniform(mix(key, a), 2 * i + 1)) * degree)
+            b, d = partners[a, i], partners[c, j]
+            if a == d or c == b or _place(partners, a, d) >= 0 or _place(partners, c, b) >= 0:
+                continue
+            partners[a, i], partners[c, j] = d, b
+            partners[b, _place(partners, b, a)] = c
+            partners[d, _place(partners, d, c)] = a
 
 
 @compiled
 def _place(partners: np.ndarray, row: int, value: int) -> int:
     place = np.int32(-1)  # no early exit, so that the loop vectorises
     for i in range(partners.shape[1]):
-        place = max(place, np.int32(i) if partners[row, i] == value else np.int32(-1))
+        place = max(place, np.int32(i) if partners[row, i] == np.int32(value) else np.int32(-1))
     return int(place)
 
 

@@ -3,7 +3,16 @@
 import numpy as np
 
 from rmtdist.tiles.compiled import compiled
-from rmtdist.tiles.lanes import Width, aligned_empty, load, multiply_add, spread, store, widest, zeros
+from rmtdist.tiles.lanes import (
+    Width,
+    aligned_empty,
+    load,
+    multiply_add,
+    spread,
+    store,
+    widest,
+    zeros,
+)
 
 
 def _in_lanes(*blocks: np.ndarray) -> Width | None:

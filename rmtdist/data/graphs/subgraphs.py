@@ -52,5 +52,8 @@ def _filtered(
     stored_offsets = VectorWriter(np.int64, len(offsets), in_memory=in_memory)
     stored_offsets.add(offsets)
     return Adjacency(
-        stored_offsets.finish(), columns.finish(), weights and weights.finish(), cut_strips(offsets)
+        stored_offsets.finish(),
+        columns.finish(),
+        weights.finish() if weights else None,
+        cut_strips(offsets),
     )

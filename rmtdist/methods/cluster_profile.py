@@ -60,7 +60,7 @@ def markers(samples: Samples, sums: np.ndarray, sizes: np.ndarray) -> tuple[np.n
     The difference is in standard deviations of the whole column.
     """
     deviation = np.sqrt(samples.moments.variance)
-    count = min(_MARKERS, np.count_nonzero(deviation)) if len(sizes) > 1 else 0
+    count = min(_MARKERS, int(np.count_nonzero(deviation))) if len(sizes) > 1 else 0
     factors = 1 / sizes + 1 / np.maximum(samples.n - sizes, 1)
     effects = sums * factors[:, None] / np.where(deviation > 0, deviation, np.inf)
     weakness = np.where(deviation > 0, -abs(effects), 1)

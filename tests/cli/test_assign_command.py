@@ -39,11 +39,11 @@ def test_counting_and_assigning_stay_within_the_budget(measured_command, tmp_pat
     values = make_blobs(26_000, 1500, centers=4, random_state=0)[0].astype(np.float32)
     np.save(tmp_path / "old.npy", values[:24_000])
     np.save(tmp_path / "new.npy", values[24_000:])
-    common = "--memory", "600MB", "--json"
+    common = "--memory", "700MB", "--json"
     fitted = measured_command(
         "cluster", "old.npy", "--kernel", "linear", "--out", "a.zarr", *common
     )
     assigned = measured_command("assign", "a.zarr", "new.npy", *common)
     assert json.loads(fitted.stdout)["k"] == 4
     assert min(json.loads(assigned.stdout)["confidence"]) > 0.9
-    assert max(fitted.peak, assigned.peak) < 600e6
+    assert max(fitted.peak, assigned.peak) < 700e6

@@ -99,5 +99,6 @@ def test_ratings_and_tiny_tables_are_one_cluster(shape):
 
 def test_unequal_groups_are_returned_as_they_were_counted():
     data, truth = make_blobs([1500, 40], centers=[[0], [7]], random_state=0)
-    assert ari(truth, rd.cluster(data, 2, kernel="rbf").label) < 0.5
-    assert ari(truth, rd.cluster(data, kernel="rbf").label) > 0.75
+    assert ari(truth, rd.cluster(data).label) > 0.9
+    # Under the linear kernel k-means alone would cut the large group in half.
+    assert ari(truth, rd.cluster(data, kernel="linear").label) > 0.9

@@ -118,8 +118,11 @@ def test_the_data_are_read_as_few_times_as_possible(shape, spikes, passes):
     lazy = lazy.map_blocks(read, meta=np.empty((0, 0)))
     plan_spectrum(lazy)
     assert not reads
-    assert spectrum(lazy).n_spikes == len(spikes)
+    assert spectrum(lazy, components=0).n_spikes == len(spikes)
     assert sum(reads) == passes * shape[0]
+    reads.clear()
+    spectrum(lazy)  # scores take one more pass, except from a wide table's copy in memory
+    assert sum(reads) == (passes + (shape[0] > shape[1])) * shape[0]
 
 
 @tall_and_wide

@@ -1,9 +1,11 @@
 """A pretrained network that turns images into vectors. Only this module needs PyTorch."""
 
+import atexit
 import hashlib
 import io
 import os
 import pickle
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,6 +30,16 @@ except ModuleNotFoundError as missing:
 _PIXELS_IN_A_BATCH = 8 * 224**2  # VGG's first layers then take about 300 MB
 _LARGEST_SIZE = 1024
 _LONGEST_SHAPE = 8
+
+_gate = threading.Condition()
+_working: set[int] = set()
+
+
+@atexit.register
+def _let_batches_end() -> None:
+    """A thread still inside PyTorch at exit, as after Ctrl-C, would abort the process."""
+    _gate.acquire()  # for good, so that no other batch starts
+    _gate.wait_for(lambda: not _working)
 
 
 class Network:
@@ -70,6 +82,16 @@ class Network:
 
     def __call__(self, images: Sequence[Content]) -> tuple[np.ndarray, dict[int, str]]:
         """A row for each image that can be read, and by position the reasons of the others."""
+        with _gate:
+            _working.add(threading.get_ident())
+        try:
+            return self._batch(images)
+        finally:
+            with _gate:
+                _working.discard(threading.get_ident())
+                _gate.notify_all()
+
+    def _batch(self, images: Sequence[Content]) -> tuple[np.ndarray, dict[int, str]]:
         torch.set_num_threads(1)  # Dask supplies the parallelism
         inputs, unreadable = [], {}
         for position, content in enumerate(images):
@@ -89,7 +111,7 @@ class Network:
     def _forward(self, inputs: list[Any]) -> np.ndarray:
         with torch.inference_mode():
             batch = torch.stack(inputs).contiguous(memory_format=torch.channels_last)
-            return self._module(batch).flatten(1).numpy()
+            return self._module(batch).flatten(1).numpy().copy()
 
 
 @contextmanager

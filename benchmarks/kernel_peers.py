@@ -124,8 +124,13 @@ def _scikit_learn(images, **options):
     return model.fit_predict(images)
 
 
-def scikit_learn_rbf(data, solver="lobpcg"):
-    return _scikit_learn(_scaled(data.images)[0], gamma=1, eigen_solver=solver)
+def scikit_learn_rbf(data):
+    """Left to build the kernel, it uses float64 and crashes in OpenBLAS's AVX-512 dsyrk."""
+    from sklearn.metrics.pairwise import rbf_kernel
+
+    rows = _scaled(data.images)[0]
+    kernel = rbf_kernel(rows, rows.copy(), gamma=1)
+    return _scikit_learn(kernel, affinity="precomputed", eigen_solver="lobpcg")
 
 
 def scikit_learn_neighbors(data, solver="lobpcg"):

@@ -13,6 +13,7 @@ _HOMES = {
     "cluster": "methods.clustering",
     "communities": "methods.communities",
     "eigenpairs": "solvers",
+    "extract_features": "data.features",
     "kernel_matrix": "operators",
     "open_graph": "data",
     "open_results": "results",

@@ -169,7 +169,8 @@ def kernel_operator(
         offset = float(dtype.type(math.exp(-2 * scaling.mean_norm)))
         offset *= options.kernel == "rbf" and not mask
         weight = mask.weight if mask and split else 1.0
-        source = partial(_source, groups, kernel, mask, weight, offset)
+        stored = partial(kernels.rbf, offset=offset) if offset else kernel
+        source = partial(_source, groups, stored, mask, weight)
         operator: Operator = PanelOperator(groups.layout, source, storage, dtype)
         if offset:
             operator += low_rank(np.ones(n), offset)
@@ -233,21 +234,20 @@ def _source(
     kernel: kernels.Kernel,
     mask: Mask | None,
     weight: float,
-    offset: float,
     block: Block,
 ) -> tuple[Recipe, tuple[Any, ...]]:
     inputs = tuple(groups[group] for group in block.groups)
     if mask is None:
-        return partial(_dense_recipe, kernel, offset, block), inputs
+        return partial(_dense_recipe, kernel, block), inputs
     return partial(_masked_recipe, kernel, mask.for_rows(block.rows), weight, block), inputs
 
 
 def _dense_recipe(
-    kernel: kernels.Kernel, offset: float, block: Block, first: Group, second: Group, *, keep: bool
+    kernel: kernels.Kernel, block: Block, first: Group, second: Group, *, keep: bool
 ) -> Iterator[Tile]:
     rows, columns = first.open_with(second)
     for tile in dense_tiles(block, rows.values.dtype, keep=keep):
-        dense_tile(kernel, offset, rows.at(tile.rows), columns.at(tile.columns), *tile.arrays)
+        dense_tile(kernel, rows.at(tile.rows), columns.at(tile.columns), *tile.arrays)
         yield tile
 
 

@@ -129,7 +129,7 @@ def _degree(
 
     k, norm = problem.k, problem.norm
     rates, last = rate(values[:k] + errors[:k]), rate(values[k - 1])
-    needed = math.log(2 * errors[:k].max() / (problem.tol * norm)) / last + 1
+    needed = math.log(6 * errors[:k].max() / (problem.tol * norm)) / last + 1
     # The better a leading vector is known, the less of it the others hold, to swamp them.
     imbalance = _LOG_LARGEST_IMBALANCE - np.log(np.clip(errors[:k] / norm, 1e-3, 1))
     safe = min(_LOG_LARGEST_GROWTH / rates.max(), (imbalance / (rates - last + 1e-9)).min())

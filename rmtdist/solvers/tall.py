@@ -9,8 +9,8 @@ import numpy as np
 from rmtdist.runtime.scheduler import local_threads
 from rmtdist.runtime.tasks import Task, compute
 
-_VALUES_IN_A_STRIP = 32_768
-_STRIPS_IN_A_TASK = 32
+_VALUES_IN_A_STRIP = 131_072
+_STRIPS_IN_A_TASK = 8
 
 
 def grams(block: np.ndarray, *others: np.ndarray) -> np.ndarray:

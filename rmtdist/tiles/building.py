@@ -39,13 +39,13 @@ class Rows(NamedTuple):
         return Rows(self.values[part], self.norms[part], positions)
 
 
-def dense_tile(kernel: Kernel, offset: float, rows: Rows, columns: Rows, out: np.ndarray) -> None:
-    """Fill ``out`` with the kernel's values less ``offset``."""
+def dense_tile(kernel: Kernel, rows: Rows, columns: Rows, out: np.ndarray) -> None:
+    """Fill ``out`` with the kernel's values."""
     # NumPy sees when both operands are the same rows, and does half the work.
     np.matmul(rows.values, columns.values.T, out=out)
     values = kernel(out[None], rows.norms[None], columns.norms[None])[0]
-    if offset or not np.may_share_memory(values, out):
-        np.subtract(values, offset, out=out)
+    if not np.may_share_memory(values, out):
+        out[:] = values
     if rows.positions == columns.positions:
         out *= 0.5
         np.fill_diagonal(out, 0)

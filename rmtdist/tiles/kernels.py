@@ -6,6 +6,7 @@ scaled by the square root of gamma.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from rmtdist.errors import InputError
 from rmtdist.tiles.compiled import compiled
 
 Kernel = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+_SMALLEST_EXPONENT = -70  # subnormal numbers are slow, so entries under e^-70 become 0
 
 
 def linear(inner: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -30,11 +33,13 @@ def polynomial(
     return power
 
 
-def rbf(inner: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    # Entries that would be subnormal become 0: arithmetic on subnormals is slow on many processors.
-    smallest = np.log(np.finfo(inner.dtype).tiny / np.finfo(inner.dtype).eps)
-    _negative_squared_distances(inner, left, right, smallest)
-    return np.exp(inner, out=inner)
+def rbf(inner: np.ndarray, left: np.ndarray, right: np.ndarray, *, offset: float = 0) -> np.ndarray:
+    """The RBF kernel, less ``offset``."""
+    if inner.dtype == np.float32:
+        _rbf_in_one_sweep(inner, left, right, np.float32(offset))
+        return inner
+    _negative_squared_distances(inner, left, right)
+    return np.subtract(np.exp(inner, out=inner), offset, out=inner)
 
 
 def rbf_remainder(inner: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -53,7 +58,7 @@ def of_distance(
     function: Callable[[np.ndarray], np.ndarray],
 ) -> np.ndarray:
     """A user's function, applied to each squared distance."""
-    _negative_squared_distances(inner, left, right, inner.dtype.type(-np.inf))
+    _negative_squared_distances(inner, left, right)
     values = np.asarray(function(np.abs(inner, out=inner)))
     if values.shape != inner.shape or values.dtype.kind not in "biuf":
         raise InputError(
@@ -64,14 +69,37 @@ def of_distance(
 
 
 @compiled
-def _negative_squared_distances(
-    inner: np.ndarray, left: np.ndarray, right: np.ndarray, smallest: float
-) -> None:
-    zero, vanishing = inner.dtype.type(0), inner.dtype.type(-np.inf)
+def _negative_squared_distance(inner: Any, left: Any, right: Any) -> Any:
+    value = (inner - left) + (inner - right)
+    return value if value < 0 else value - value
+
+
+@compiled
+def _negative_squared_distances(inner: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
     for t in range(inner.shape[0]):
         for i in range(inner.shape[1]):
             own = left[t, i]
             for j in range(inner.shape[2]):
-                value = (inner[t, i, j] - own) + (inner[t, i, j] - right[t, j])
-                value = zero if value > zero else value
-                inner[t, i, j] = vanishing if value < smallest else value
+                inner[t, i, j] = _negative_squared_distance(inner[t, i, j], own, right[t, j])
+
+
+@compiled
+def _rbf_in_one_sweep(inner: np.ndarray, left: np.ndarray, right: np.ndarray, offset: Any) -> None:
+    for t in range(inner.shape[0]):
+        for i in range(inner.shape[1]):
+            own = left[t, i]
+            for j in range(inner.shape[2]):
+                exponent = _negative_squared_distance(inner[t, i, j], own, right[t, j])
+                inner[t, i, j] = _exp(exponent) - offset
+
+
+@compiled
+def _exp(x: Any) -> Any:
+    """e^x for float32 x ≤ 0, as 2^n e^r with a series for e^r. numba's is not vectorised."""
+    f = np.float32
+    n = np.rint(x * f(1 / np.log(2)))
+    r = x - n * f(np.log(2))
+    series = f(1 / 24) + r * (f(1 / 120) + r * (f(1 / 720) + r * f(1 / 5040)))
+    series = f(1) + r * (f(1) + r * (f(1 / 2) + r * (f(1 / 6) + r * series)))
+    power = np.int32((np.int32(n) + np.int32(127)) << np.int32(23)).view(np.float32)
+    return series * power if x > f(_SMALLEST_EXPONENT) else f(0)

@@ -28,7 +28,7 @@ VECTOR_MULTIPLE = 4
 DENSE_MULTIPLE = 16
 """Both sides of a dense tile are multiples of this, so that its loop has no remainder."""
 
-_ENTRIES_AHEAD = 48
+_ENTRIES_AHEAD = 160
 _STRIP = 16  # rows that stay in cache while each four vectors visit them
 
 

@@ -20,9 +20,7 @@ def matrix():
 
 @pytest.mark.parametrize("form", ["resident", "on disk"])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_products_match_scipy_in_each_form(
-    matrix, weighted, form, scheduler, monkeypatch
-):
+def test_products_match_scipy_in_each_form(matrix, weighted, form, scheduler, monkeypatch):
     monkeypatch.setattr(sparse, "_ENTRIES_WORTH_A_CLUSTER", 0)
     scale = np.random.default_rng(0).uniform(1, 2, 3000).astype(np.float32)
     matrix = (matrix * (scale[:, None] + scale)).tocsr() if weighted else matrix

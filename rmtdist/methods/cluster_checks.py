@@ -67,8 +67,7 @@ def refuse_narrow_puncturing(options: KernelOptions, scaling: Scaling) -> None:
         )
 
 
-def checked_degrees(kernel: Operator, options: KernelOptions, samples: Samples) -> np.ndarray:
-    degrees = kernel @ np.ones(kernel.n)
+def checked_degrees(degrees: np.ndarray, options: KernelOptions, samples: Samples) -> np.ndarray:
     if options.kernel == "rbf":
         return np.maximum(degrees, 1)  # true of the whole kernel, but not always of its estimate
     worst = int(degrees.argmin())

@@ -1,6 +1,7 @@
 """One clustering problem: its kernel, its embedding, and the choice between kernels."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -92,8 +93,8 @@ class Job:
         refuse_underflow(kernel, self.options, scaling)
         if self.normalize == "center":
             return centered_embedding(kernel, self.k, self.tol, self.options.seed)
-        degrees = checked_degrees(kernel, self.options, self.samples)
-        return degree_embedding(kernel, degrees, self.k, self.tol, self.options.seed)
+        check = partial(checked_degrees, options=self.options, samples=self.samples)
+        return degree_embedding(kernel, check, self.k, self.tol, self.options.seed)
 
 
 def choose_kernel(job: Job) -> tuple[Job, Found, str]:

@@ -37,7 +37,7 @@ def count_parts(points: np.ndarray, seed: int) -> Parts:
     assert isinstance(graph, SparseOperator)
     pieces, piece = connected_components(graph.to_scipy(), connection="strong")
     wanted = min(pieces + _BEYOND_THE_PIECES, n // 2)
-    embedding = degree_embedding(graph, graph @ np.ones(n), wanted, 1e-5, seed)
+    embedding = degree_embedding(graph, np.asarray, wanted, 1e-5, seed)
     leaks = np.append(0, 1 - embedding.pairs.values).clip(0)
     clear = (leaks[1:] > CLEAR_GAP * leaks[:-1]) & (leaks[:-1] < _LOOSELY_JOINED)
     k = int(np.flatnonzero(clear).max(initial=pieces - 1)) + 1

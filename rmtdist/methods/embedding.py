@@ -1,5 +1,6 @@
 """From a kernel to the coordinates that k-means sees."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from rmtdist.operators.sparse import SparseOperator
 from rmtdist.solvers import Eigenpairs, eigenpairs
 
 _NEGLIGIBLE = 1e-7
+_VECTORS_IN_A_PASS = 8
 
 
 class Embedding(NamedTuple):
@@ -47,16 +49,27 @@ def centered_embedding(kernel: Operator, k: int, tol: float | None, seed: int) -
 
 
 def degree_embedding(
-    kernel: Operator, degrees: np.ndarray, k: int, tol: float | None, seed: int
+    kernel: Operator,
+    checked: Callable[[np.ndarray], np.ndarray],
+    k: int,
+    tol: float | None,
+    seed: int,
 ) -> Embedding:
     """The k - 1 eigenvectors of D^-½ K D^-½ after the trivial one, times D^-½."""
-    roots = np.sqrt(degrees)
-    normalized = kernel.scaled(1 / roots)
-    if isinstance(normalized, SparseOperator):
-        pairs = _beyond_the_pieces(normalized, roots, k, tol, seed)
+    if isinstance(kernel, SparseOperator):
+        roots = np.sqrt(checked(kernel @ np.ones(kernel.n)))
+        pairs = _beyond_the_pieces(kernel.scaled(1 / roots), roots, k, tol, seed)
     else:
-        trivial = low_rank(roots / np.linalg.norm(roots))
-        pairs = eigenpairs(normalized - trivial, k - 1, tol=tol, seed=seed)
+        # The pass for the degrees has room for more vectors, whose products save the solver one.
+        probes = np.random.default_rng(seed).random((kernel.n, _VECTORS_IN_A_PASS))
+        probes -= probes.mean(axis=0)
+        probes[:, 0] = 1
+        sums = kernel @ probes
+        roots = np.sqrt(checked(sums[:, 0]))
+        trivial, start = roots / np.linalg.norm(roots), sums[:, 1:] / roots[:, None]
+        start -= np.outer(trivial, trivial @ start)
+        normalized = kernel.scaled(1 / roots) - low_rank(trivial)
+        pairs = eigenpairs(normalized, k - 1, tol=tol, seed=seed, start=start)
     return Embedding(pairs, pairs.vectors / roots[:, None], max(pairs.values[0], 1))
 
 

@@ -11,7 +11,7 @@ from scipy.linalg import eigh_tridiagonal
 
 from rmtdist.solvers.krylov import Product
 
-_ROUNDING_UNITS_OF_A_BREAKDOWN = 8
+_BREAKDOWN = {"float32": 1e-7, "float64": 1e-13}  # of the largest coefficient
 
 
 class Rule(NamedTuple):
@@ -38,7 +38,7 @@ class Recurrences:
     def __init__(
         self, product: Product, start: np.ndarray, *, remembered: int = 0, dtype: np.dtype | type
     ) -> None:
-        self._product, self._eps = product, float(np.finfo(dtype).eps)
+        self._product, self._breakdown = product, _BREAKDOWN[np.dtype(dtype).name]
         # One vector a row, as in the block process.
         self._current = np.array(start.T, np.float64, order="C")
         self._previous = np.zeros_like(self._current)
@@ -94,7 +94,7 @@ class Recurrences:
         coupling = np.sqrt(np.vecdot(image, image))
         self._scale = max(self._scale, abs(diagonal).max(), coupling.max())
         self._lengths += self.running
-        self.running &= coupling > _ROUNDING_UNITS_OF_A_BREAKDOWN * self._eps * self._scale
+        self.running &= coupling > self._breakdown * self._scale
         image *= np.divide(1, coupling, out=np.zeros_like(coupling), where=self.running)[:, None]
         self._diagonals.append(diagonal)
         self._couplings.append(np.where(self.running, coupling, 0))

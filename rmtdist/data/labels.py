@@ -1,6 +1,7 @@
 """The known class of each sample: finding it, joining it to the rows, and selecting by it."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,12 +19,23 @@ from rmtdist.storage import locate
 _USUAL_NAMES = ("label", "labels", "class", "target", "truth", "y", "group", "category")
 
 
+class Joined(ABC):
+    """Stands for labels, but finds and checks its own value for each row."""
+
+    @abstractmethod
+    def values_for(self, table: Table) -> np.ndarray: ...
+
+
 def take_labels(table: Table, labels: Any) -> np.ndarray:
     """One label a row. A feature that holds the labels leaves the table."""
+    if isinstance(labels, Joined):
+        return labels.values_for(table)
     return join_labels(table, find_labels(table, labels))
 
 
-def find_labels(table: Table, labels: Any, column_name: str | None = None) -> Any:
+def find_labels(
+    table: Table, labels: Any, column_name: str | None = None, *, noun: str = "label"
+) -> Any:
     """The labels that a name or a path stands for. ``column_name`` picks one of several columns."""
     named = isinstance(labels, str) and (labels in table.columns or table.names is not None)
     if named and (column := table.take_column(labels, "labels")) is not None:
@@ -38,24 +50,27 @@ def find_labels(table: Table, labels: Any, column_name: str | None = None) -> An
             ]
             known = f" The data have {listing(dict.fromkeys(names))}." if names else ""
             raise InputError(
-                f"The labels {str(labels)!r} are neither a file nor a column or array of the "
+                f"The {noun}s {str(labels)!r} are neither a file nor a column or array of the "
                 f"data.{known}"
             )
         labels = read_label_file(path)
     if isinstance(labels, xr.DataArray) and labels.ndim == 1:
         labels = labels.to_series()
     if isinstance(labels, pd.DataFrame):
-        return _label_column(labels, table, column_name)
+        return _label_column(labels, table, column_name, noun)
     if column_name is not None:
         raise InputError("label_column picks a column from a file or table of labels. Give one.")
     return labels
 
 
-def join_labels(table: Table, labels: Any) -> np.ndarray:
+def join_labels(
+    table: Table, labels: Any, *, noun: str = "label", complete: bool = True
+) -> np.ndarray:
     """The labels in the order of the rows: by id, if both sides have ids."""
     ids = own_ids(labels.index) if isinstance(labels, pd.Series) else None
-    values = _as_vector(labels)
-    return _complete(values[_rows_by_id(table, ids, len(values))], table)
+    values = _as_vector(labels, noun)
+    values = values[_rows_by_id(table, ids, len(values), noun)]
+    return _complete(values, table) if complete else values
 
 
 def rows_of_classes(truth: np.ndarray, classes: Any) -> np.ndarray:
@@ -86,7 +101,7 @@ def _same_class(name: Any, label: Any) -> bool:
         return False
 
 
-def _label_column(frame: pd.DataFrame, table: Table, chosen: str | None) -> pd.Series:
+def _label_column(frame: pd.DataFrame, table: Table, chosen: str | None, noun: str) -> pd.Series:
     """The labels in a table of them, indexed by its ids if it has any."""
     if chosen is not None and chosen not in frame:
         raise InputError(f"The labels have no column {chosen!r}. Theirs are {listing(frame)}.")
@@ -105,20 +120,21 @@ def _label_column(frame: pd.DataFrame, table: Table, chosen: str | None) -> pd.S
     for candidates in (rest, usual, repeating, few):
         if len(candidates) == 1:
             return (frame if key is None else frame.set_index(key))[candidates[0]]
-    remedy = "Pick it with label_column" if table.unit == "node" else "Name that one 'label'"
+    remedy = "Pick it with label_column" if table.unit == "node" else f"Name that one {noun!r}"
     raise InputError(
-        f"The labels have the columns {listing(frame)}, and it is not clear which holds the "
-        f"class. {remedy}, or keep only it and a column of distinct ids."
+        f"The {noun}s have the columns {listing(frame)}, and it is not clear which holds the "
+        f"{'class' if noun == 'label' else noun}. {remedy}, or keep only it and a column of "
+        "distinct ids."
     )
 
 
-def _as_vector(labels: Any) -> np.ndarray:
+def _as_vector(labels: Any, noun: str) -> np.ndarray:
     values = np.asarray(labels)
     if values.ndim == 2 and 1 in values.shape:
         values = values.reshape(-1)
     if values.ndim != 1:
         raise InputError(
-            f"The labels have the shape {values.shape}. Give one label for each sample."
+            f"The {noun}s have the shape {values.shape}. Give one {noun} for each sample."
         )
     if values.dtype.kind == "S" or (len(values) and isinstance(values[0], bytes)):
         values = np.char.decode(values.astype(bytes), "utf-8", "replace")
@@ -127,7 +143,7 @@ def _as_vector(labels: Any) -> np.ndarray:
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
-def _rows_by_id(table: Table, ids: pd.Index | None, count: int) -> np.ndarray | slice:
+def _rows_by_id(table: Table, ids: pd.Index | None, count: int, noun: str) -> np.ndarray | slice:
     """Where each sample's label is."""
     n, unit = len(table.values), table.unit
     ours = table.ids
@@ -136,14 +152,14 @@ def _rows_by_id(table: Table, ids: pd.Index | None, count: int) -> np.ndarray | 
     if ids is None or ours is None:
         if count != n:
             raise InputError(
-                f"There are {count:,} labels for {n:,} {unit}s. Give one label for each {unit}, "
+                f"There are {count:,} {noun}s for {n:,} {unit}s. Give one {noun} for each {unit}, "
                 "in the same order."
             )
         if ids is not None and _shuffled_row_numbers(ids):
             raise InputError(
-                "The labels carry row numbers that are out of order, and the data have no ids "
-                "to join them to. Sort the labels by those numbers, or drop the numbers if the "
-                "labels already follow the rows."
+                f"The {noun}s carry row numbers that are out of order, and the data have no ids "
+                f"to join them to. Sort the {noun}s by those numbers, or drop the numbers if the "
+                f"{noun}s already follow the rows."
             )
         return slice(None)
     if ids.equals(ours):
@@ -152,15 +168,15 @@ def _rows_by_id(table: Table, ids: pd.Index | None, count: int) -> np.ndarray | 
         ids, ours = ids.to_flat_index().astype(str), ours.to_flat_index().astype(str)
     if not ids.is_unique:
         raise InputError(
-            f"The labels repeat the ids {listing(ids[ids.duplicated()].unique())}. Keep one "
-            "label for each id."
+            f"The {noun}s repeat the ids {listing(ids[ids.duplicated()].unique())}. Keep one "
+            f"{noun} for each id."
         )
     rows = ids.get_indexer(ours)
     if (rows < 0).any():
         raise InputError(
-            f"{(rows < 0).sum():,} of {n:,} {unit}s have no label: ids {listing(ours[rows < 0], 3)}"
-            f". The labels' ids are {listing(ids, 3)}. Use the same ids on both sides, or give "
-            "labels without ids, in the order of the rows."
+            f"{(rows < 0).sum():,} of {n:,} {unit}s have no {noun}: ids "
+            f"{listing(ours[rows < 0], 3)}. The {noun}s' ids are {listing(ids, 3)}. Use the same "
+            f"ids on both sides, or give {noun}s without ids, in the order of the rows."
         )
     return rows
 

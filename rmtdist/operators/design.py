@@ -1,0 +1,252 @@
+"""A rectangular n × p matrix in blocks of rows, for least squares and other passes over samples."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from rmtdist.data.samples import Samples
+from rmtdist.data.stored import StoredRows
+from rmtdist.errors import InputError
+from rmtdist.operators.algebra import Operator
+from rmtdist.operators.groups import Group, Groups
+from rmtdist.runtime.memory import Budget, format_size
+from rmtdist.runtime.plan import Plan
+from rmtdist.runtime.tasks import Task, stream
+from rmtdist.storage import is_url
+from rmtdist.tiles import rectangles
+from rmtdist.tiles.rows import Preparation
+
+if TYPE_CHECKING:
+    from dask.array import Array
+
+IN_PLACE, RESIDENT, ON_DISK, STREAMED = "in place", "resident", "on disk", "streamed"
+
+_VALUES_IN_A_BLOCK = 8_000_000
+_VALUES_IN_ONE_TASK = 1_000_000  # up to here a second thread saves less than it costs to start
+_SHARE_FOR_BLOCKS = 0.2
+
+
+class DesignMatrix:
+    """X = (samples - shift) * scale. Each product is one pass, and comes back in float64.
+
+    Nothing is read before the first pass, so ``plan`` is free. ``center`` and ``scale`` (divisor
+    n) cost one more pass, for ``samples.moments``. Products refuse missing values.
+
+    Parameters
+    ----------
+    dtype
+        The precision of the blocks, and of products within one.
+    reused
+        Whether several passes will follow. If not, no prepared copy is kept.
+    """
+
+    def __init__(
+        self,
+        samples: Samples,
+        budget: Budget,
+        *,
+        center: bool = False,
+        scale: bool = False,
+        dtype: DTypeLike = np.float64,
+        reused: bool = True,
+    ) -> None:
+        self.samples, self.budget, self.dtype = samples, budget, np.dtype(dtype)
+        self.n, self.p = self.shape = samples.n, samples.p
+        self.passes = 0
+        self._center, self._scale = center, scale
+        self._sharing = math.ceil(budget.crew.threads / budget.crew.processes)
+        self._untouched = not (center or scale) and samples.values.dtype == self.dtype
+        self._block_rows = self._rows_in_a_block()
+        self.plan = self._planned(reused)
+
+    @cached_property
+    def preparation(self) -> Preparation:
+        """Its ``shift`` and ``scale`` take coefficients back to the data's own units."""
+        shift = self.samples.moments.mean if self._center else np.zeros(self.p)
+        unit = np.ones(self.p)
+        if self._scale:
+            variance = self.samples.moments.variance
+            np.divide(1, np.sqrt(variance), out=unit, where=variance > 0)
+        return Preparation(shift, unit, self.dtype)
+
+    def map(
+        self, function: Callable[..., Any], *by_row: np.ndarray, title: str, wave: int | None = None
+    ) -> Iterator[tuple[slice, Any]]:
+        """One pass: each block's rows, and ``function(*its part of by_row, block)``, in order.
+
+        ``function`` must not write to the block. At most ``wave`` results are held at once.
+        """
+        self.passes += 1
+        tasks = [
+            Task(partial(_apply, function, [each[rows] for each in by_row], opened), (held,), place)
+            for rows, opened, held, place in self._blocks
+        ]
+        results = stream(tasks, title=title, wave=wave)
+        for rows, *_ in self._blocks:
+            yield rows, next(results)
+        next(results, None)
+
+    def sum(self, function: Callable[..., np.ndarray], *by_row: np.ndarray, title: str) -> Any:
+        """One pass: the sum in float64 of what `map` would give, one result a thread at a time."""
+        total = None
+        cheap = self.plan.form != STREAMED and self.budget.crew.threads * self.p < 2**12
+        wave = None if cheap else self.budget.crew.threads
+        for _, part in self.map(function, *by_row, title=title, wave=wave):
+            with np.errstate(all="ignore"):
+                total = np.array(part, np.float64) if total is None else np.add(total, part, total)
+            del part
+        return self._checked(total)
+
+    def __matmul__(self, weights: ArrayLike) -> np.ndarray:
+        """``X @ weights``, for a vector or a matrix."""
+        weights = np.asarray(weights, self.dtype)
+        product = np.empty((self.n, *weights.shape[1:]))
+        for rows, part in self.map(partial(rectangles.times, weights), title="Multiplying"):
+            product[rows] = part
+        return self._checked(product)
+
+    def transposed_times(self, values: ArrayLike) -> np.ndarray:
+        """``X.T @ values``."""
+        values = np.asarray(values, self.dtype)
+        return self.sum(rectangles.transposed_times, values, title="Multiplying")
+
+    def normal(self) -> Operator:
+        """``X.T @ X``, never formed: a product reads each block once."""
+        return _Normal(self)
+
+    def gram(self, targets: ArrayLike | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """``X.T @ X`` and ``X.T @ targets``, from one pass."""
+        targets = np.empty((self.n, 0)) if targets is None else np.asarray(targets, np.float64)
+        self.budget.require(self.gram_bytes, f"the {self.p:,} × {self.p:,} Gram matrix")
+        gram, moments = np.zeros((self.p, self.p)), np.zeros((self.p, *targets.shape[1:]))
+        threads = self.budget.crew.threads
+        for _, part in self.map(rectangles.gram, targets, title="Gram matrix", wave=threads):
+            with np.errstate(all="ignore"):
+                gram += part[0]
+                moments += part[1]
+            del part
+        self._checked(gram.diagonal())
+        return gram, moments
+
+    @property
+    def gram_bytes(self) -> int:
+        """What `gram` needs in this process, beside ``plan.memory``."""
+        parts = min(self.budget.crew.threads, math.ceil(self.n / self._block_rows))
+        return self.p**2 * (8 + parts * self.dtype.itemsize)
+
+    def columns(self, positions: ArrayLike) -> np.ndarray:
+        """``X[:, positions]`` in ``dtype``, each column contiguous."""
+        positions = np.asarray(positions, np.intp)
+        chosen = np.empty((self.n, len(positions)), self.dtype, order="F")
+        for rows, part in self.map(partial(rectangles.columns, positions), title="Reading columns"):
+            chosen[rows] = part
+        return self._checked(chosen)
+
+    def _checked(self, result: Any) -> Any:
+        if not np.isfinite(result).all():
+            self.samples.moments  # noqa: B018  (names the missing value, if that is the cause)
+            raise InputError(f"A product with the data overflowed {self.dtype}. Change the units.")
+        return result
+
+    def _rows_in_a_block(self) -> int:
+        room = _SHARE_FOR_BLOCKS * max(self.budget.worker_spare, 0) / self._sharing
+        values = min(_VALUES_IN_A_BLOCK, room / 32)
+        shared = max(self.n * self.p / self.budget.crew.threads, _VALUES_IN_ONE_TASK)
+        return min(math.ceil(min(max(values, 1), shared) / self.p), self.n)
+
+    def _grouped(self, preparation: Preparation) -> Groups:
+        return Groups(self.samples, preparation, self.budget, multiple=1, span=self._block_rows)
+
+    def _planned(self, reused: bool) -> Plan:
+        samples, budget, local = self.samples, self.budget, not self.budget.crew.remote
+        groups = self._grouped(Preparation(np.zeros(self.p), np.ones(self.p), self.dtype))
+        size = format_size(self.n * self.p * self.dtype.itemsize)
+        rows = self._block_rows if samples.in_memory else int(np.diff(samples.row_edges).max())
+        copies = self.dtype.itemsize + Preparation.widening(samples.values)
+        held, disk = 0.0, 0
+        working = samples.read_bytes + (0 if self._untouched else rows * self.p * copies)
+        cheap = (samples.in_memory and local) or _is_plain_file(samples)
+        if self._untouched and samples.in_memory and local and samples.values.flags.forc:
+            form, reason = IN_PLACE, "the array is used as it is"
+        elif not reused:
+            form, reason = STREAMED, "each block is read when it is needed"
+        elif groups.on_disk and cheap:
+            form, reason = STREAMED, f"a copy of {size} would not fit, so each pass reads the data"
+        else:
+            held, disk, working = groups.held, groups.on_disk, groups.per_thread
+            form, reason = (ON_DISK, "do not fit") if disk else (RESIDENT, "fit")
+            reason = f"its {size} {reason} in memory"
+        needed = int(held + working * self._sharing)
+        budget.require(needed, "a pass over the data", on_workers=True)
+        return Plan(
+            f"{self.n:,} × {self.p:,} samples in {self.dtype}",
+            form,
+            reason,
+            budget,
+            budget.in_use + needed,
+            disk,
+            flops=self.n * self.p * self.dtype.itemsize,
+            workspace=budget.spare - needed * local,
+        )
+
+    @cached_property
+    def _blocks(self) -> list[tuple[slice, Callable[[Any], np.ndarray], Any, str | None]]:
+        """Each block's rows, what opens it, the task's input, and its worker."""
+        samples = self.samples
+        if self.plan.form in (RESIDENT, ON_DISK):
+            groups = self._groups = self._grouped(self.preparation)  # kept, for its relay
+            each = zip(groups.layout.groups, groups.tasks(lambda _: _values), strict=True)
+            return [(slice(r.start, r.stop), _values, t.inputs[0], t.place) for r, t in each]
+        edges = samples.row_edges.tolist()
+        if samples.in_memory:
+            count = math.ceil(self.n / self._block_rows)
+            edges = np.linspace(0, self.n, count + 1).round().astype(int).tolist()
+        opened = np.asarray if self._untouched else partial(_prepared, self.preparation)
+        parts = [slice(*ends) for ends in pairwise(edges)]
+        return [(rows, opened, samples.rows(rows), None) for rows in parts]
+
+
+class _Normal(Operator):
+    def __init__(self, design: DesignMatrix) -> None:
+        super().__init__(design.p, design.dtype, design.plan)
+        self._design = design
+
+    def multiply(self, vectors: np.ndarray) -> np.ndarray:
+        vectors = np.ascontiguousarray(vectors, self.dtype)
+        return self._design.sum(partial(rectangles.normal_times, vectors), title="Multiplying")
+
+    def to_dask(self) -> "Array":
+        preparation = self._design.preparation
+        samples = self._design.samples.table.chunk().data
+        prepared = ((samples - preparation.shift) * preparation.scale).astype(self.dtype)
+        return prepared.T @ prepared
+
+
+def _is_plain_file(samples: Samples) -> bool:
+    """Whether the rows lie as they are in a local file, which a scratch copy would only repeat."""
+    if samples.in_memory or len(samples.values.dask.layers) > 1:
+        return False
+    task = next(iter(samples.values.dask.values()))
+    rows = getattr(task[0], "read", None) if isinstance(task, tuple) else None
+    return isinstance(rows, StoredRows) and not (rows.fortran or is_url(rows.path))
+
+
+def _apply(
+    function: Callable[..., Any], parts: list[np.ndarray], opened: Callable[[Any], Any], held: Any
+) -> Any:
+    with np.errstate(over="ignore", invalid="ignore"):  # the caller checks what comes back
+        return function(*parts, opened(held))
+
+
+def _values(group: Group) -> np.ndarray:
+    return group.open().values
+
+
+def _prepared(preparation: Preparation, block: np.ndarray) -> np.ndarray:
+    rows = np.arange(len(block))
+    return preparation.apply(block, rows, rows, len(block))[0]

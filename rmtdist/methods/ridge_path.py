@@ -1,0 +1,113 @@
+"""Ridge regression at many penalties from one Gram matrix, and the choice among them.
+
+Each fit minimises ``‖y - Xw‖² + alpha ‖w‖²``, as in scikit-learn. Its squared error on new rows is
+predicted by generalised cross-validation, ``n·RSS / (n - df)²``, which stays consistent when the
+features are as many as the rows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rmtdist.errors import InputError
+from rmtdist.solvers.banded import Banded
+
+_DECADES = -8, 4  # about the mean eigenvalue
+_PENALTIES_IN_A_DECADE = 4
+
+
+class RidgePath(NamedTuple):
+    """One row for each penalty. All is NaN at a penalty that the matrix's rounding swamps."""
+
+    alphas: np.ndarray
+    coefficients: np.ndarray
+    """``(penalty, row of the Gram matrix, target)``."""
+    training_error: np.ndarray
+    """Mean squared, ``(penalty, target)``."""
+    predicted_error: np.ndarray
+    """The same on new rows."""
+    degrees_of_freedom: np.ndarray
+
+    @property
+    def best(self) -> int:
+        """The penalty with the least predicted error over all targets."""
+        errors = self.predicted_error.sum(axis=1)
+        if np.isnan(errors).all():
+            raise InputError(
+                f"With alpha={self.alphas.max():g} the system is singular to rounding, or not "
+                "positive definite. Raise alpha, or leave it out."
+            )
+        return int(np.nanargmin(errors))
+
+
+def checked_alphas(alpha: Any) -> np.ndarray | None:
+    """The penalties that a user gave, if any."""
+    if alpha is None:
+        return None
+    try:
+        alphas = np.array(alpha, np.float64, ndmin=1)
+    except (TypeError, ValueError):
+        alphas = np.empty(0)
+    if alphas.ndim != 1 or not alphas.size or not (np.isfinite(alphas) & (alphas > 0)).all():
+        raise InputError(f"alpha must be a number above 0, or a list of them; got {alpha!r}.")
+    return alphas
+
+
+def usual_alphas(mean_eigenvalue: float, decades: tuple[int, int] = _DECADES) -> np.ndarray:
+    count = _PENALTIES_IN_A_DECADE * (decades[1] - decades[0]) + 1
+    return (mean_eigenvalue or 1.0) * np.logspace(*decades, count)
+
+
+def ridge_path(
+    gram: np.ndarray,
+    cross: np.ndarray,
+    squares: np.ndarray,
+    n: int,
+    alphas: np.ndarray | None = None,
+    *,
+    centered: bool = True,
+    rounding: float = 1e-14,
+) -> RidgePath:
+    """The path from ``XᵀX`` (float64, destroyed), ``XᵀY`` and each target's ``yᵀy``, over n rows.
+
+    ``centered`` says that X and Y were, which spent a degree of freedom. ``rounding`` is the
+    relative error of the sums: give 1e-7 if they were taken in float32.
+    """
+    if alphas is None:
+        alphas = usual_alphas(gram.trace() / len(gram))
+    coefficients, unspent = _solutions(gram, cross, alphas)
+    explained = np.vecdot(coefficients, cross + alphas[:, None, None] * coefficients, axis=1)
+    residuals = np.maximum(squares - explained, rounding * squares)
+    return _path(alphas, coefficients, residuals, n - centered - len(gram) + unspent, n)
+
+
+def dual_ridge_path(
+    kernel: np.ndarray, targets: np.ndarray, alphas: np.ndarray | None = None, *, centered: bool
+) -> RidgePath:
+    """The same from ``XXᵀ`` or any kernel (float64, destroyed). The weights are ``Xᵀ`` times its
+    ``coefficients``."""
+    n, size = len(kernel), kernel.trace() / len(kernel) or 1.0
+    if alphas is None:
+        alphas = usual_alphas(size)
+    kernel += centered * size / n  # lifts the null vector that centring leaves
+    coefficients, unspent = _solutions(kernel, targets, alphas)
+    residuals = alphas[:, None] ** 2 * np.vecdot(coefficients, coefficients, axis=1)
+    return _path(alphas, coefficients, residuals, unspent - centered * alphas / (size + alphas), n)
+
+
+def _solutions(
+    matrix: np.ndarray, right: np.ndarray, alphas: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    banded = Banded(matrix)
+    rotated = banded.rotated(right)
+    solutions, traces = zip(*(banded.solve(alpha, rotated) for alpha in alphas), strict=True)
+    together = banded.rotated(np.hstack(solutions), back=True)
+    return together.reshape(len(right), len(alphas), -1).swapaxes(0, 1), np.array(traces)
+
+
+def _path(
+    alphas: np.ndarray, coefficients: np.ndarray, residuals: np.ndarray, left: np.ndarray, n: int
+) -> RidgePath:
+    """``left`` is the degrees of freedom that each fit leaves."""
+    predicted = n * residuals / np.where(left > 0, left, np.nan)[:, None] ** 2
+    return RidgePath(alphas, coefficients, residuals / n, predicted, n - left)

@@ -67,7 +67,7 @@ def test_a_clean_csr_matrix_is_not_copied():
     strip = open_graph(matrix).adjacency.read(range(2))
     assert np.shares_memory(strip.columns, matrix.indices)
     assert np.shares_memory(strip.weights, matrix.data)
-    assert open_graph(matrix > 0).strip(0).weights is None
+    assert open_graph(matrix > 0).adjacency.read(range(2)).weights is None
     assert not np.shares_memory(open_graph(matrix).to_scipy().indices, matrix.indices)
 
 

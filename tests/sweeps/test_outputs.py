@@ -54,7 +54,7 @@ def test_shorter_arrays_are_padded(collect):
 def test_labelled_arrays_are_aligned_by_label(collect):
     first = xr.DataArray([[1, 2]], {"method": ["exact"], "x": [3, 1]}, attrs={"units": "seconds"})
     second = xr.DataArray([[4, 5], [6, 7]], {"method": ["sampled", "exact"], "x": [1.0, 0.5]})
-    result = collect({"v": first}, {"v": second})
+    result = collect({"v": first}, {"v": second.assign_attrs(first.attrs)})
     expected = xr.concat([first, second], "i", join="outer").sortby("x")
     np.testing.assert_array_equal(result.v.sortby("method"), expected)
     assert result.x.values.tolist() == [0.5, 1, 3]

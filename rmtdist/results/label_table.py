@@ -12,15 +12,16 @@ from rmtdist.storage import Location, StorageError
 
 # The byte-order mark makes spreadsheets read UTF-8. With the quotes it also tells our files
 # from a user's own table of true labels, which overwrite must never replace.
-_HEADER = re.compile(b'\xef\xbb\xbf("[^\n]*",)+("label"(,"confidence")?|"score [0-9]+")\n')
+_HEADER = re.compile(b'\xef\xbb\xbf("[^\n]*",)+("label"(,"confidence")?|"side"|"score [0-9]+")\n')
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
 def label_table(result: xr.Dataset) -> bytes:
-    """One row an id, with its label and confidence, or else its scores."""
-    if "label" in result.data_vars and result["label"].ndim == 1:
-        table = result["label"].to_series().reset_index()
+    """One row an id, with its side or its label and confidence, or else its scores."""
+    label = "side" if "side" in result.data_vars else "label"
+    if label in result.data_vars and result[label].ndim == 1:
+        table = result[label].to_series().reset_index()
         if "confidence" in result.data_vars:
             table["confidence"] = result["confidence"].values.round(4)
     elif "score" in result.data_vars and result.sizes.get("leading"):

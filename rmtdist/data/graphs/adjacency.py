@@ -27,7 +27,7 @@ class Strip(NamedTuple):
     columns: np.ndarray
     """int32, rising within each row."""
     weights: np.ndarray | None
-    """A graph's are float32 and positive. None if every entry is 1."""
+    """A graph's are float32, and never 0. None if every entry is 1."""
 
     def to_scipy(self, n: int, dtype: DTypeLike) -> "csr_array":
         from scipy.sparse import csr_array

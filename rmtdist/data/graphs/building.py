@@ -32,7 +32,7 @@ class Arcs:
         self._has_weights = self._weighted = False
 
     def add(self, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> None:
-        """``weights`` are float32, finite and not negative."""
+        """``weights`` are float32 and finite."""
         parts = [sources, targets]
         if weights is not None:
             self._has_weights = True
@@ -135,15 +135,19 @@ def _merge(runs: _Runs, n: int, most: int, *, in_memory: bool) -> tuple[Adjacenc
         for keys, weights in runs.in_order():
             advance(len(keys))
             starts = _starts(keys)
+            keys = keys[starts]
             if weights is not None:
                 weights = _add_repeats(weights, starts)
-            keys = keys[starts]
+                if not weights.all():  # repeats of opposite signs have cancelled
+                    keys, weights = keys[weights != 0], weights[weights != 0]
+                if not len(keys):
+                    continue
             distinct += len(keys)
             keys >>= 1
             starts = _starts(keys)
             keys = keys[starts]
             if weights is not None:
-                weights = np.maximum.reduceat(weights, np.flatnonzero(starts))
+                weights = _strongest(weights, np.flatnonzero(starts))
                 weighted |= bool((weights != 1).any())
                 values.add(weights)
             columns.add(keys & (2**31 - 1))
@@ -173,15 +177,24 @@ def _starts(keys: np.ndarray) -> np.ndarray:
     return np.concatenate([[True], keys[1:] != keys[:-1]])
 
 
+def _strongest(weights: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The weight of the largest size in each group, and the positive one in a tie."""
+    highest = np.maximum.reduceat(weights, starts)
+    if weights.min() > 0:
+        return highest
+    lowest = np.minimum.reduceat(weights, starts)
+    return np.where(highest >= -lowest, highest, lowest)
+
+
 def _add_repeats(weights: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """The sum of each group, taken from its smallest term up: the order of lines is not felt."""
     if starts.all():
         return weights
-    # The bits of positive floats sort as their values do.
+    # The bits of floats of one sign sort as their sizes do.
     ranked = np.cumsum(starts) << 32 | weights.view(np.uint32)
     ranked.sort()
     rising = ranked.astype(np.uint32).view(np.float32)
     sums = np.add.reduceat(rising, np.flatnonzero(starts), dtype=np.float64)
-    if sums.max() > LARGEST_WEIGHT:
-        raise InputError(f"Repeated edges add up to a weight of {sums.max():.3g}. Rescale them.")
+    if (largest := abs(sums).max()) > LARGEST_WEIGHT:
+        raise InputError(f"Repeated edges add up to a weight of {largest:.3g}. Rescale them.")
     return sums.astype(np.float32)

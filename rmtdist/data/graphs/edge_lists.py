@@ -51,7 +51,7 @@ def read_edge_list(table: EdgeTable, columns: Columns, weight: Weight, space: Wo
             weights = None
             if rest:
                 values = rest[0].numbers()
-                weights = checked_weights(values, rest[0].place)
+                weights = checked_weights(values, rest[0].place, signed=space.signed)
                 if unnamed:
                     unnamed.see(values)
             arcs.add(numbers.number(sources.ids()), numbers.number(targets.ids()), weights)

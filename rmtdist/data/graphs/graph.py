@@ -55,6 +55,12 @@ class Graph:
     def weighted(self) -> bool:
         return self.adjacency.weights is not None
 
+    @cached_property
+    def signed(self) -> bool:
+        """Whether any weight is negative."""
+        parts = (self.adjacency.read(rows).weights for rows in self.strips if self.weighted)
+        return any(weights is not None and weights.min(initial=0) < 0 for weights in parts)
+
     @property
     def strips(self) -> list[range]:
         """The rows of each strip of the symmetric adjacency."""
@@ -87,7 +93,10 @@ class Graph:
     @property
     def cleaning(self) -> dict[str, int]:
         """What was dropped or merged, and how many nodes are left without an edge."""
-        return vars(self.cleaned) | {"isolated_nodes": int((self.degrees == 0).sum())}
+        linked = (np.diff(self.adjacency.read(rows).offsets) for rows in self.strips)
+        return vars(self.cleaned) | {
+            "isolated_nodes": self.n - int(sum(map(np.count_nonzero, linked)))
+        }
 
     def to_scipy(self, *, dtype: DTypeLike = np.float64) -> "csr_array":
         """A copy of the whole adjacency, in memory."""

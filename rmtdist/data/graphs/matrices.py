@@ -27,15 +27,15 @@ def read_matrix(matrix: Any, weight: Weight, workspace: Workspace) -> Graph:
         raise InputError(f"An adjacency matrix holds real numbers, not {matrix.dtype}.")
     if not issparse(matrix) or matrix.format != "csr":
         matrix = _as_csr(matrix, workspace)
-    adjacency = _in_place(matrix, weight)
+    adjacency = _in_place(matrix, weight, signed=workspace.signed)
     symmetric, loops, misplaced = _survey(adjacency)
     if misplaced:
         matrix = _as_csr(matrix, workspace)
-        adjacency = _in_place(matrix, weight)
+        adjacency = _in_place(matrix, weight, signed=workspace.signed)
         symmetric, loops, _ = _survey(adjacency)
     nodes = pd.RangeIndex(matrix.shape[0])
     weights = adjacency.weights
-    if symmetric and not loops and (weights is None or np.asarray(weights).min() > 0):
+    if symmetric and not loops and (weights is None or np.asarray(weights).all()):
         return Graph(nodes, adjacency)
     arcs = Arcs(workspace)
     for rows in adjacency.strips:
@@ -81,7 +81,7 @@ def _as_csr(matrix: Any, workspace: Workspace) -> csr_array:
     return copy
 
 
-def _in_place(matrix: Any, weight: Weight) -> Adjacency:
+def _in_place(matrix: Any, weight: Weight, *, signed: bool) -> Adjacency:
     """The stored entries, which may still be asymmetric, zero or on the diagonal."""
     offsets, entries = matrix.indptr, matrix.indptr[-1]
     values, columns = matrix.data[:entries], matrix.indices[:entries]
@@ -91,7 +91,7 @@ def _in_place(matrix: Any, weight: Weight) -> Adjacency:
 
     if weight is None:
         values = (values != 0) & (values == values)
-    weights = None if (values == 1).all() else checked_weights(values, place)
+    weights = None if (values == 1).all() else checked_weights(values, place, signed=signed)
     return Adjacency(offsets, np.ascontiguousarray(columns, np.int32), weights, cut_strips(offsets))
 
 

@@ -76,7 +76,8 @@ def _from_network(
     chosen = choose_weight(weight, [str(key) for key in keys])
     weights = None
     if chosen is not None:
-        weights = _weights(edges, keys[chosen], network.graph.get("edge_default", {}))
+        fallbacks = network.graph.get("edge_default", {})
+        weights = _weights(edges, keys[chosen], fallbacks, signed=space.signed)
     arcs = Arcs(space)
     sources, targets = (np.array([row_of[edge[end]] for edge in edges], np.int32) for end in (0, 1))
     arcs.add(sources, targets, weights)
@@ -94,7 +95,9 @@ def _from_network(
     )
 
 
-def _weights(edges: list[Any], key: Hashable, defaults: Mapping[Hashable, Any]) -> np.ndarray:
+def _weights(
+    edges: list[Any], key: Hashable, defaults: Mapping[Hashable, Any], *, signed: bool
+) -> np.ndarray:
     def place(index: int) -> str:
         return f"The edge from {edges[index][0]!r} to {edges[index][1]!r}"
 
@@ -108,4 +111,4 @@ def _weights(edges: list[Any], key: Hashable, defaults: Mapping[Hashable, Any]) 
                 f"{place(index)} has the {key} {value!r}, which is not a number. Correct it, or "
                 f"{IGNORE_WEIGHTS}."
             ) from None
-    return checked_weights(values, place)
+    return checked_weights(values, place, signed=signed)

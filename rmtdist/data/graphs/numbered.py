@@ -39,8 +39,8 @@ def read_numbered(
     for sources, targets, *rest in read_cells(TextEdges(file), range(len(file.layout.names))):
         weights = None
         if rest:
-            values = rest[0].numbers()
-            weights = checked_weights(values != 0 if weight is None else values, rest[0].place)
+            values = rest[0].numbers() != 0 if weight is None else rest[0].numbers()
+            weights = checked_weights(values, rest[0].place, signed=space.signed)
         arcs.add(_rows(sources, n, header), _rows(targets, n, header), weights)
     if arcs.count != lines:
         raise _miscounted(file.path, header, lines, f"holds {arcs.count:,}")

@@ -12,7 +12,7 @@ from rmtdist.data.graphs.edge_lists import Columns
 from rmtdist.data.graphs.files import read_graph_file
 from rmtdist.data.graphs.graph import Graph
 from rmtdist.data.graphs.objects import read_graph_object, refuse_columns
-from rmtdist.data.graphs.weights import Weight, refuse_weight_name
+from rmtdist.data.graphs.weights import IGNORE_WEIGHTS, Weight, refuse_weight_name
 from rmtdist.data.graphs.workspace import Workspace
 from rmtdist.data.labels import find_labels, join_labels
 from rmtdist.data.objects import own_ids
@@ -30,6 +30,7 @@ def open_graph(
     label_column: str | None = None,
     weight: Weight = "auto",
     columns: str | Sequence[str | int] | None = None,
+    signed: bool = False,
     memory: Memory = None,
 ) -> Graph:
     """Open a graph as an undirected one without loops or repeats, under its own node ids.
@@ -53,22 +54,30 @@ def open_graph(
         None or "none" ignores weights.
     columns
         The two columns of an edge list that hold the nodes, by name or by number from 1.
+    signed
+        Accept negative weights. The larger of two directions is then the larger in size.
     memory
         The cap on this process's memory. Edges that do not fit are kept in scratch space.
     """
     weight = None if weight is False or weight == "none" else weight
     pair = _checked_pair(columns)
+    space = replace(Workspace.of(memory), signed=signed)
     if isinstance(source, Graph):
         refuse_columns(pair)
         refuse_weight_name(weight)
         graph = source
         if weight is None and graph.weighted:
             graph = replace(graph, adjacency=replace(graph.adjacency, weights=None))
+        if not signed and graph.signed:
+            raise InputError(
+                "This graph has negative weights, which only max_cut takes. Remove those edges, or "
+                f"{IGNORE_WEIGHTS}."
+            )
     elif isinstance(source, str | os.PathLike):
-        graph = read_graph_file(locate(source), pair, weight, Workspace.of(memory))
+        graph = read_graph_file(locate(source), pair, weight, space)
         graph = replace(graph, source=without_secrets(os.fspath(source)))
     else:
-        graph = read_graph_object(source, pair, weight, Workspace.of(memory))
+        graph = read_graph_object(source, pair, weight, space)
     if labels is None and label_column is None:
         return graph
     return replace(graph, truth=_node_labels(graph, labels, label_column))

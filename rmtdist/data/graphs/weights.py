@@ -54,16 +54,15 @@ def refuse_weight_name(weight: Weight) -> None:
         )
 
 
-def checked_weights(values: np.ndarray, place: Callable[[int], str]) -> np.ndarray:
+def checked_weights(values: np.ndarray, place: Callable[[int], str], *, signed: bool) -> np.ndarray:
     """The weights in float32. ``place`` says where the value at a position came from."""
     values = values if values.dtype.kind == "f" else values.astype(np.float32)
-    if len(values) and not SMALLEST_WEIGHT <= float(values.min()) <= values.max() <= LARGEST_WEIGHT:
-        bad = ~((values >= SMALLEST_WEIGHT) & (values <= LARGEST_WEIGHT)) & (values != 0)
+    sizes = abs(values) if signed else values
+    if len(sizes) and not SMALLEST_WEIGHT <= float(sizes.min()) <= sizes.max() <= LARGEST_WEIGHT:
+        bad = ~((sizes >= SMALLEST_WEIGHT) & (sizes <= LARGEST_WEIGHT)) & (sizes != 0)
         if bad.any():
             first = int(bad.argmax())
-            raise InputError(
-                f"{place(first)}: {_fault(float(values[first]))}, or {IGNORE_WEIGHTS}."
-            )
+            raise InputError(f"{place(first)}: {_fault(float(sizes[first]))}, or {IGNORE_WEIGHTS}.")
     return values.astype(np.float32, copy=False)
 
 

@@ -22,6 +22,8 @@ class Workspace:
     """The bytes of edges that one stage may keep in memory."""
     batch: int
     """The entries that are sorted at once. Each takes up to 60 bytes meanwhile."""
+    signed: bool = False
+    """Whether the graph that is built may have negative weights."""
 
     @classmethod
     def of(cls, memory: Memory) -> "Workspace":

@@ -25,7 +25,7 @@ Seed = int | np.random.Generator | None
 class ReadoutErrors(NamedTuple):
     """Mean squared errors, with the axes of ``noise`` and then one for the targets' columns."""
 
-    train_error: Floats
+    training_error: Floats
     test_error: Floats
 
 

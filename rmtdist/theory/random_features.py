@@ -17,19 +17,19 @@ from rmtdist.theory.roots import increasing_root
 class FeatureErrors(NamedTuple):
     """Mean squared errors, added over the targets' columns and averaged over the weights."""
 
-    train_error: Floats
+    training_error: Floats
     test_error: Floats
     """On the test rows. NaN if there are none."""
     validation_error: Floats
     """Generalised cross-validation: the error on new rows, from the training rows alone."""
-    effective_penalty: Floats
+    effective_alpha: Floats
     """The κ with which kernel ridge regression on ``Φ + κI`` gives the network's mean output."""
 
 
 class RandomFeatures:
     """Networks with features ``S = σ(XWᵀ)`` and standard normal W, on one data set.
 
-    The readout minimises ``‖y - Sβ‖²/n + penalty·‖β‖²``, with an unpenalised ``intercept`` if
+    The readout minimises ``‖y - Sβ‖² + alpha·‖β‖²``, with an unpenalised ``intercept`` if
     asked. The data are arbitrary, and are used as they are: rows should be about 1 long. One
     eigendecomposition of the n × n expected kernel then serves every width and penalty.
     """
@@ -76,19 +76,17 @@ class RandomFeatures:
             cross = cross @ vectors
             self._test = _TestRows(cross, np.vecdot(cross.T, cross.T), trace, wanted)
 
-    def errors(self, width: ArrayLike, penalty: ArrayLike) -> FeatureErrors:
-        """The errors of ``width`` neurons at this ``penalty``. The two broadcast together.
+    def errors(self, width: ArrayLike, alpha: ArrayLike) -> FeatureErrors:
+        """The errors of ``width`` neurons at the penalty ``alpha``. The two broadcast together.
 
         They are least accurate at the interpolation peak: a tiny penalty, and a width near n.
         """
-        widths, penalties = np.broadcast_arrays(
-            positive("width", width), positive("penalty", penalty)
-        )
+        widths, alphas = np.broadcast_arrays(positive("width", width), positive("alpha", alpha))
         found = np.empty((4, widths.size))
         step = max(1, 2**20 // (self._n * self._coordinates.shape[1]))
         for start in range(0, widths.size, step):
             part = slice(start, start + step)
-            found[:, part] = self._errors(widths.flat[part], penalties.flat[part])
+            found[:, part] = self._errors(widths.flat[part], alphas.flat[part])
         return FeatureErrors(*found.reshape(4, *widths.shape))
 
     def spectrum(self, width: int, *, isolated: int = 0) -> SpectralLaw:
@@ -112,13 +110,13 @@ class RandomFeatures:
             )
         return GeneralCovariance(self.eigenvalues[:rank] * width / self._n, rank / width)
 
-    def _errors(self, width: Floats, penalty: Floats) -> tuple[Floats, ...]:
+    def _errors(self, width: Floats, alpha: Floats) -> tuple[Floats, ...]:
         n, values = self._n, self.eigenvalues
-        kappa = self._effective_penalty(width, n * penalty)
+        kappa = self._effective_alpha(width, alpha)
         inverse = 1 / (values + kappa[:, None])
         squared, energy = inverse**2, np.vecdot(self._coordinates, self._coordinates)
         # N - Σ(λ/(λ+κ))², as a sum of positive terms: it nearly vanishes at the peak.
-        room = n * penalty / kappa + kappa * (squared @ values)
+        room = alpha / kappa + kappa * (squared @ values)
         variance = squared @ (energy * values) / room
         train = (kappa**2 * (squared @ energy + variance * (squared @ values))) / n
         train += self._unreachable / n
@@ -132,17 +130,17 @@ class RandomFeatures:
         with np.errstate(invalid="ignore"):  # one sample and an intercept leave nothing free
             return train, test, train * (n / free) ** 2, kappa
 
-    def _effective_penalty(self, width: Floats, ridge: Floats) -> Floats:
-        """The root of ``N - Σ λ/(λ+κ) = ridge/κ``, which is sought in log κ."""
+    def _effective_alpha(self, width: Floats, alpha: Floats) -> Floats:
+        """The root of ``N - Σ λ/(λ+κ) = alpha/κ``, which is sought in log κ."""
         values = self.eigenvalues
 
-        def excess(logarithm: Floats, width: Floats, ridge: Floats) -> Floats:
+        def excess(logarithm: Floats, width: Floats, alpha: Floats) -> Floats:
             kappa = np.exp(logarithm)
             shrunk = kappa * (1 / (values + kappa[:, None])).sum(axis=1)
-            return width - len(values) + shrunk - ridge / kappa
+            return width - len(values) + shrunk - alpha / kappa
 
-        low, high = np.log(ridge / width), np.log((ridge + values.sum()) / width)
-        return np.exp(increasing_root(excess, low, high, width, ridge))
+        low, high = np.log(alpha / width), np.log((alpha + values.sum()) / width)
+        return np.exp(increasing_root(excess, low, high, width, alpha))
 
 
 def as_columns(name: str, value: ArrayLike, rows: int, columns: int | None = None) -> Floats:

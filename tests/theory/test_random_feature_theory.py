@@ -86,13 +86,13 @@ def test_kernels_of_long_rows_neither_overflow_nor_round_their_diagonal():
     ],
 )
 def test_errors_have_their_reference_values(name, width, penalty, kappa, train, test):
-    found = reference(name).errors(width, penalty)
-    assert (found.train_error, found.test_error) == pytest.approx((train, test), abs=1e-5)
-    assert kappa is None or found.effective_penalty == pytest.approx(kappa, abs=1e-5)
+    found = reference(name).errors(width, 600 * penalty)
+    assert (found.training_error, found.test_error) == pytest.approx((train, test), abs=1e-5)
+    assert kappa is None or found.effective_alpha == pytest.approx(kappa, abs=1e-5)
 
 
 def test_validation_error_needs_no_test_rows():
-    found = RandomFeatures(*two_classes()[:2]).errors(300, 0.1)
+    found = RandomFeatures(*two_classes()[:2]).errors(300, 60)
     assert found.validation_error == pytest.approx(0.2617, abs=1e-4)
     assert np.isnan(found.test_error)
 
@@ -105,7 +105,7 @@ def test_errors_match_trained_networks(name, intercept):
     rng = np.random.default_rng(2)
     runs = [trained(rng, data, name, 100, 0.1, intercept=intercept) for _ in range(12)]
     model = RandomFeatures(*data, activation=name, intercept=intercept)
-    assert_near_mean(model.errors(100, 0.1)[:2], runs)
+    assert_near_mean(model.errors(100, 200 * 0.1)[:2], runs)
 
 
 def test_widths_and_penalties_broadcast_even_at_the_peak():
@@ -146,7 +146,7 @@ def test_spectrum_matches_a_network(name, width):
         (lambda: expected_kernel(np.eye(2), np.eye(3)), "2 columns"),
         (lambda: RandomFeatures(np.eye(3), [1, 2]), "3 rows"),
         (lambda: RandomFeatures(np.eye(2), [1, 2], np.eye(2)), "both"),
-        (lambda: RandomFeatures(np.eye(2), [1, 2]).errors(5, 0), "penalty"),
+        (lambda: RandomFeatures(np.eye(2), [1, 2]).errors(5, 0), "alpha"),
         (lambda: RandomFeatures(np.eye(2), [1, 2]).outliers(5, 2), "no bulk"),
     ],
 )

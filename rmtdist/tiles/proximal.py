@@ -1,10 +1,12 @@
 """Penalties Ω and their proximal operators, ``argmin ½‖w - z‖² + t·Ω(w)``.
 
-A vector lies along the last axis, so one call serves many.
+A vector lies along the last axis, so one call serves many. The step t may be an array that
+broadcasts against them, if it is the same throughout each outermost group.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +16,8 @@ from rmtdist.tiles.compiled import compiled
 
 _NEWTON_STEPS = 100
 
+Step = float | np.ndarray
+
 
 class L1:
     """Ω(w) = Σ|w_j|."""
@@ -21,7 +25,7 @@ class L1:
     def value(self, vectors: np.ndarray) -> np.ndarray:
         return np.abs(vectors).sum(-1)
 
-    def prox(self, vectors: np.ndarray, step: float) -> np.ndarray:
+    def prox(self, vectors: np.ndarray, step: Step) -> np.ndarray:
         return vectors - np.clip(vectors, -step, step)
 
     def thresholds(self, vector: np.ndarray) -> np.ndarray:
@@ -35,8 +39,8 @@ class L2:
     def value(self, vectors: np.ndarray) -> np.ndarray:
         return np.square(vectors).sum(-1) / 2
 
-    def prox(self, vectors: np.ndarray, step: float) -> np.ndarray:
-        return vectors / (1 + float(step))
+    def prox(self, vectors: np.ndarray, step: Step) -> np.ndarray:
+        return vectors / (1 + step)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +117,9 @@ class GroupNorm:
         values = _group_norms(self._rows(vectors), self.owner, self.parent, self.weight)
         return values.reshape(vectors.shape[:-1])
 
-    def prox(self, vectors: np.ndarray, step: float) -> np.ndarray:
+    def prox(self, vectors: np.ndarray, step: Step) -> np.ndarray:
+        if np.ndim(step):
+            return step * self.prox(vectors / step, 1)
         rows = self._rows(vectors).copy()
         _shrink_rows(rows, float(step), self.owner, self.parent, self.weight)
         return rows.reshape(vectors.shape)
@@ -124,7 +130,25 @@ class GroupNorm:
         The largest is the dual norm. Weights must be above 0.
         """
         squares = np.bincount(self.owner, np.square(vector, dtype=float), len(self.parent))
-        return _clearing_steps(squares, self.parent, self.weight)[self.owner]
+        return _clearing_steps(squares, self.parent, self.weight, self.outermost)[self.owner]
+
+    @cached_property
+    def outermost(self) -> np.ndarray:
+        """The largest group around each group, itself included."""
+        above = np.where(self.parent < 0, np.arange(len(self.parent)), self.parent)
+        while not np.array_equal(further := above[above], above):
+            above = further
+        return above
+
+    def restricted(self, entries: np.ndarray) -> "GroupNorm":
+        """The norm of vectors that are 0 outside these entries."""
+        kept, reached = np.zeros(len(self.parent), bool), self.owner[entries]
+        while len(reached):
+            kept[reached] = True
+            reached = self.parent[reached]
+            reached = reached[(reached >= 0) & ~kept[reached]]
+        rank = np.append(kept.cumsum() - 1, -1)
+        return GroupNorm(rank[self.owner[entries]], rank[self.parent[kept]], self.weight[kept])
 
     def _rows(self, vectors: np.ndarray) -> np.ndarray:
         if vectors.shape[-1] != len(self.owner):
@@ -202,13 +226,12 @@ def _group_norms(
 
 
 @compiled
-def _clearing_steps(own: np.ndarray, parent: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def _clearing_steps(
+    own: np.ndarray, parent: np.ndarray, weight: np.ndarray, root: np.ndarray
+) -> np.ndarray:
     """What `shrink_groups` leaves of an outermost group is convex in the step: use Newton."""
     count = len(parent)
-    root, steps = np.arange(count), np.zeros(count)
-    for group in range(count - 1, -1, -1):
-        if parent[group] >= 0:
-            root[group] = root[parent[group]]
+    steps = np.zeros(count)
     for _ in range(_NEWTON_STEPS):
         squares, falls, moved = own.copy(), np.zeros(count), False
         for group in range(count):

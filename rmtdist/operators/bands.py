@@ -62,9 +62,15 @@ class _Banded(Operator):
 
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
         padded = packed(vectors, self.dtype, self.n)
-        product = np.zeros_like(padded)
+        product = np.zeros(padded.shape, self.dtype)
         self._add(padded, product)
         return product[:, : vectors.shape[1]].astype(vectors.dtype, copy=False)
+
+    def add_product(self, vectors: np.ndarray, total: np.ndarray) -> None:
+        if packed(total, self.dtype, self.n) is total:
+            self._add(packed(vectors, self.dtype, self.n), total)
+        else:
+            super().add_product(vectors, total)
 
     def _add(self, vectors: np.ndarray, total: np.ndarray) -> None:
         threads = min(local_threads(), self._values.size // _VALUES_WORTH_A_THREAD + 1)

@@ -35,12 +35,21 @@ class Extension:
     def kernel_product(self, new: Samples, kernel: Kernel, weights: np.ndarray) -> np.ndarray:
         """``K(new, training) @ weights``."""
         total, cast = np.zeros((new.n, weights.shape[1])), weights.astype(self.preparation.dtype)
-        for rows, part in self._pass(
+        for rows, _, part in self._pass(
             self._cut(new), lambda own: partial(_block_product, kernel, cast[own.start : own.stop])
         ):
             with np.errstate(all="ignore"):  # a row that overflows the kernel gets no label
                 total[rows] += part
         return total
+
+    def kernel_columns(self, new: Samples, kernel: Kernel) -> np.ndarray:
+        """``K(training, new)``, for few enough new rows."""
+        columns = np.empty((self.samples.n, new.n), self.preparation.dtype)
+        groups = self._groups if new is self.samples else self._cut(new)
+        task, wave = partial(_block_columns, kernel), self.budget.crew.threads
+        for rows, own, part in self._pass(groups, lambda _: task, wave):
+            columns[own, rows] = part
+        return columns
 
     def linear_product(self, new: Samples, weights: np.ndarray) -> np.ndarray:
         """The same for the linear kernel, as Y(XᵀW)."""
@@ -64,7 +73,7 @@ class Extension:
             )
             return KDTree(old).query(asked, count, workers=local_threads())[1].reshape(-1, count)
         groups, nearest = self._cut(new), Nearest.none_yet(new.n, count, preparation.dtype)
-        for rows, found in self._pass(groups, lambda _: partial(_block_neighbors, count)):
+        for rows, _, found in self._pass(groups, lambda _: partial(_block_neighbors, count)):
             nearest.part(rows).absorb(found)
         if preparation.dtype == np.float32 and not (
             (nearest.indices >= 0).all() and clear_of_rounding(nearest, groups.squared_norms()[0])
@@ -81,8 +90,11 @@ class Extension:
         return Groups(samples, self.preparation, half, multiple=1, span=_SPAN)
 
     def _pass(
-        self, new: Groups, function_for: Callable[[range], Callable[..., Any]]
-    ) -> Iterator[tuple[slice, Any]]:
+        self,
+        new: Groups,
+        function_for: Callable[[range], Callable[..., Any]],
+        wave: int | None = None,
+    ) -> Iterator[tuple[slice, slice, Any]]:
         """One task for each group of new rows against each group of training rows."""
         old, crew = self._groups, self.budget.crew
         per_thread = max(old.per_thread, new.per_thread) + 24 * _SPAN**2
@@ -90,9 +102,9 @@ class Extension:
         self.budget.require(need, "comparing the new rows with the old", on_workers=True)
         pairs = list(product(enumerate(new.layout.groups), enumerate(old.layout.groups)))
         tasks = [Task(function_for(own), (new[i], old[j])) for (i, _), (j, own) in pairs]
-        results = stream(tasks, title="Placing the new rows")
-        for ((_, rows), _), result in zip(pairs, results, strict=True):
-            yield slice(rows.start, rows.stop), result
+        results = stream(tasks, title="Placing the new rows", wave=wave)
+        for ((_, rows), (_, own)), result in zip(pairs, results, strict=True):
+            yield slice(rows.start, rows.stop), slice(own.start, own.stop), result
 
 
 def _runs(rows: Rows) -> list[tuple[slice, Rows]]:
@@ -104,10 +116,18 @@ def _block_product(kernel: Kernel, weights: np.ndarray, new: Group, old: Group) 
     total = np.zeros((len(new.positions), weights.shape[1]))
     for (here, rows), (there, columns) in product(_runs(new.open()), _runs(old.open())):
         with np.errstate(all="ignore"):
-            inner = rows.values @ columns.values.T
-            tile = kernel(inner[None], rows.norms[None], columns.norms[None])[0]
-            total[here] += tile @ weights[there]
+            total[here] += _tile(kernel, rows, columns) @ weights[there]
     return total
+
+
+def _block_columns(kernel: Kernel, new: Group, old: Group) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return _tile(kernel, old.open(), new.open())
+
+
+def _tile(kernel: Kernel, rows: Rows, columns: Rows) -> np.ndarray:
+    inner = rows.values @ columns.values.T
+    return kernel(inner[None], rows.norms[None], columns.norms[None])[0]
 
 
 def _block_neighbors(count: int, new: Group, old: Group) -> Nearest:

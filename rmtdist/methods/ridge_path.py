@@ -13,7 +13,11 @@ from rmtdist.errors import InputError
 from rmtdist.solvers.banded import Banded
 
 _DECADES = -8, 4  # about the mean eigenvalue
+_LOWEST_DECADE = -30
+_ROUNDING = 1e-14
 _PENALTIES_IN_A_DECADE = 4
+_WIDEST_SPREAD = 8  # decades of the columns' variances
+_MOST_COLUMNS_UNROTATED = 2000
 
 
 class RidgePath(NamedTuple):
@@ -41,7 +45,7 @@ class RidgePath(NamedTuple):
 
 
 def checked_alphas(alpha: Any) -> np.ndarray | None:
-    """The penalties that a user gave, if any."""
+    """The penalties that a user gave, if any, from the smallest up."""
     if alpha is None:
         return None
     try:
@@ -50,7 +54,7 @@ def checked_alphas(alpha: Any) -> np.ndarray | None:
         alphas = np.empty(0)
     if alphas.ndim != 1 or not alphas.size or not (np.isfinite(alphas) & (alphas > 0)).all():
         raise InputError(f"alpha must be a number above 0, or a list of them; got {alpha!r}.")
-    return alphas
+    return np.unique(alphas)
 
 
 def usual_alphas(mean_eigenvalue: float, decades: tuple[int, int] = _DECADES) -> np.ndarray:
@@ -66,18 +70,22 @@ def ridge_path(
     alphas: np.ndarray | None = None,
     *,
     centered: bool = True,
-    rounding: float = 1e-14,
 ) -> RidgePath:
     """The path from ``XᵀX`` (float64, destroyed), ``XᵀY`` and each target's ``yᵀy``, over n rows.
 
-    ``centered`` says that X and Y were, which spent a degree of freedom. ``rounding`` is the
-    relative error of the sums: give 1e-7 if they were taken in float32.
+    ``centered`` says that X and Y were, which spent a degree of freedom.
     """
-    if alphas is None:
-        alphas = usual_alphas(gram.trace() / len(gram))
-    coefficients, unspent = _solutions(gram, cross, alphas)
+    sizes = gram.diagonal()
+    mean = sizes.mean()
+    spread = np.log10(mean / sizes[sizes > 0].min()) if mean else 0
+    if alphas is None:  # down to well under the quietest column
+        lowest = np.clip(-3 - int(spread), _LOWEST_DECADE, _DECADES[0])
+        alphas = usual_alphas(mean, (lowest, _DECADES[1]))
+    # Rotations would spread the rounding of loud columns over quiet ones; Cholesky does not.
+    graded = spread > _WIDEST_SPREAD and len(gram) <= _MOST_COLUMNS_UNROTATED
+    coefficients, unspent = _solutions(gram, cross, alphas, rotate=not graded)
     explained = np.vecdot(coefficients, cross + alphas[:, None, None] * coefficients, axis=1)
-    residuals = np.maximum(squares - explained, rounding * squares)
+    residuals = np.maximum(squares - explained, _ROUNDING * squares)
     return _path(alphas, coefficients, residuals, n - centered - len(gram) + unspent, n)
 
 
@@ -96,9 +104,9 @@ def dual_ridge_path(
 
 
 def _solutions(
-    matrix: np.ndarray, right: np.ndarray, alphas: np.ndarray
+    matrix: np.ndarray, right: np.ndarray, alphas: np.ndarray, *, rotate: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    banded = Banded(matrix)
+    banded = Banded(matrix, None if rotate else len(matrix))
     rotated = banded.rotated(right)
     solutions, traces = zip(*(banded.solve(alpha, rotated) for alpha in alphas), strict=True)
     together = banded.rotated(np.hstack(solutions), back=True)

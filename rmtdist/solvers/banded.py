@@ -16,10 +16,10 @@ _NUDGE = 1e-3
 class Banded:
     """``A = Q B Qᵀ`` for a float64 matrix, whose memory it takes over to hold Q."""
 
-    def __init__(self, matrix: np.ndarray) -> None:
+    def __init__(self, matrix: np.ndarray, width: int | None = None) -> None:
         side = len(matrix)
         self._matrix = matrix = matrix if matrix.flags.c_contiguous else matrix.T
-        self._width = width = min(max(side // 32, 8), _WIDEST_BAND, side - 1)
+        self._width = width = min(width or min(max(side // 32, 8), _WIDEST_BAND), side - 1)
         self._factors = {top: self._reduce(top) for top in range(width, side - 1, max(width, 1))}
         self._band = np.zeros((width + 1, side), order="F")
         for offset in range(width + 1):

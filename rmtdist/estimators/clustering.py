@@ -1,0 +1,63 @@
+"""Spectral clustering."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClusterMixin
+
+from rmtdist.estimators.base import Estimator
+from rmtdist.estimators.kernels import kernel_options
+from rmtdist.methods.assigning import assign
+from rmtdist.methods.clustering import cluster
+from rmtdist.operators.options import KernelChoice
+from rmtdist.runtime.memory import Memory
+
+
+class SpectralClustering(ClusterMixin, Estimator):
+    """`rmtdist.cluster`, with ``affinity`` as its kernel. Without ``n_clusters`` it counts them.
+
+    Fitting sets ``labels_`` and ``n_clusters_``, and ``predict`` is `rmtdist.assign`.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = None,
+        *,
+        affinity: KernelChoice = "auto",
+        gamma: float | None = None,
+        n_neighbors: int | None = None,
+        degree: int = 3,
+        coef0: float = 1,
+        normalize: str | None = None,
+        accuracy: float | None = None,
+        keep_kernel: float = 1.0,
+        keep_data: float = 1.0,
+        random_state: Any = None,
+        memory: Memory = None,
+    ) -> None:
+        self.n_clusters, self.affinity, self.n_neighbors = n_clusters, affinity, n_neighbors
+        self.gamma, self.degree, self.coef0, self.normalize = gamma, degree, coef0, normalize
+        self.accuracy, self.keep_kernel, self.keep_data = accuracy, keep_kernel, keep_data
+        self.random_state, self.memory = random_state, memory
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self._rows = self._training_rows(X, least=2)
+        options = kernel_options(self, self.affinity)
+        if self.n_neighbors is not None:
+            options["neighbors"] = self.n_neighbors
+        self.result_ = cluster(
+            self._rows,
+            self.n_clusters,
+            normalize=self.normalize,
+            accuracy=self.accuracy,
+            keep_kernel=self.keep_kernel,
+            keep_data=self.keep_data,
+            **options,
+        )
+        self.labels_, self.n_clusters_ = self.result_["label"].values, self.result_.attrs["k"]
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        rows, kernel = self._new_rows(X), self.affinity if callable(self.affinity) else None
+        placed = assign(self.result_, self._rows, rows, kernel=kernel, memory=self.memory)
+        return placed["label"].values

@@ -1,0 +1,98 @@
+"""Principal components, linear and in a kernel's feature space."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from rmtdist.estimators.base import Estimator
+from rmtdist.estimators.kernels import applying, kernel_options, kernel_unit
+from rmtdist.methods.kernel_pca import kernel_pca
+from rmtdist.methods.pca import pca
+from rmtdist.methods.predicting import transform
+from rmtdist.operators.options import KernelChoice
+from rmtdist.runtime.memory import Memory
+
+
+class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    result_: Any
+    _factors: Any
+    """From the method's scores to scikit-learn's."""
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.result_.sizes["component"]
+
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+        return self.fit(X).result_["score"].values * self._factors
+
+    def transform(self, X: Any) -> np.ndarray:
+        rows = self._new_rows(X)
+        return transform(self.result_, rows, **applying(self)).values * self._factors
+
+
+class PCA(_Decomposition):
+    """`rmtdist.pca`. Without ``n_components`` it keeps those that stand out of the noise.
+
+    Beside scikit-learn's attributes, fitting sets ``predicted_alignment_``, and ``scale_``, by
+    which the centred columns are divided. The result is exact, whatever the ``random_state``.
+    """
+
+    def __init__(
+        self,
+        n_components: float | None = None,
+        *,
+        whiten: bool = False,
+        scale: bool | None = None,
+        random_state: Any = None,
+        memory: Memory = None,
+    ) -> None:
+        self.n_components, self.whiten, self.scale = n_components, whiten, scale
+        self.random_state, self.memory = random_state, memory
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        rows = self._training_rows(X, least=2)
+        self.result_ = result = pca(rows, self.n_components, scale=self.scale, memory=self.memory)
+        self.n_components_, self.n_samples_ = result.sizes["component"], len(rows)
+        self.components_ = result["loading"].values.T
+        self.mean_, self.scale_ = result["mean"].values, result["deviation"].values
+        self.explained_variance_ = variance = result["eigenvalue"].values
+        self.explained_variance_ratio_ = result["variance_share"].values
+        self.singular_values_ = np.sqrt(variance * (len(rows) - 1))
+        self.predicted_alignment_ = result["predicted_alignment"].values
+        self._factors = np.where(variance > 0, variance, 1) ** -0.5 if self.whiten else 1.0
+        return self
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return (np.asarray(X) / self._factors) @ self.components_ * self.scale_ + self.mean_
+
+
+class KernelPCA(_Decomposition):
+    """`rmtdist.kernel_pca`. Fitting sets ``eigenvalues_`` and ``eigenvectors_``."""
+
+    def __init__(
+        self,
+        n_components: int = 10,
+        *,
+        kernel: KernelChoice = "linear",
+        gamma: float | None = None,
+        degree: int = 3,
+        coef0: float = 1,
+        tol: float | None = None,
+        random_state: Any = None,
+        memory: Memory = None,
+    ) -> None:
+        self.n_components, self.tol = n_components, tol
+        self.kernel, self.gamma, self.degree, self.coef0 = kernel, gamma, degree, coef0
+        self.random_state, self.memory = random_state, memory
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        rows, unit = self._training_rows(X, least=2), kernel_unit(self)
+        options = kernel_options(self, self.kernel)
+        self.result_ = kernel_pca(rows, self.n_components, tol=self.tol or None, **options)
+        self.eigenvalues_ = unit * self.result_["eigenvalue"].values
+        self.eigenvectors_ = self.result_["eigenvector"].values
+        self._factors = np.sqrt(unit)
+        return self

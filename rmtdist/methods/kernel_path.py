@@ -1,0 +1,227 @@
+"""``(K + alpha) a = y`` along a path of penalties, with each row's error when it is left out.
+
+Row i's residual under a fit without it is ``alpha·aᵢ / uᵢ``, where ``uᵢ`` is 1 less its leverage.
+A small kernel gives u exactly. A large one gives its mean over rows that are about equally
+isolated, from random probes that ride along with the targets.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh, lapack
+
+from rmtdist.methods.kernel_model import KernelModel
+from rmtdist.methods.ridge_path import RidgePath, usual_alphas
+from rmtdist.runtime.memory import Budget
+from rmtdist.runtime.progress import stage
+from rmtdist.runtime.threads import single_threaded_blas
+from rmtdist.solvers.nystrom import Nystrom
+from rmtdist.solvers.shifted import ShiftedSystems
+from rmtdist.tiles.products import VECTOR_MULTIPLE
+
+_MOST_ROWS_TO_DIAGONALISE, _MOST_ROWS_TO_FACTORISE = 1500, 3000
+_BYTES_PER_ENTRY = 32
+_MOST_LANDMARKS, _ROWS_PER_LANDMARK, _SHARE_FOR_LANDMARKS = 2000, 10, 0.2
+_USUAL_CAPACITY, _WORKING_BLOCKS = 800, 10
+_LEAST_PROBES = 2
+_MOST_STRATA, _ROWS_IN_A_STRATUM = 32, 200
+_SHARE_OF_ESTIMATION_ERROR = 0.003
+_LOOSEST_TOL, _TIGHTEST_FLOAT32_TOL = 0.05, 1e-5
+_ROUNDING_UNITS = 40
+
+
+class KernelFit(NamedTuple):
+    model: KernelModel
+    """In the precision that was used."""
+    path: RidgePath
+    intercepts: np.ndarray
+    """``(penalty, target)``."""
+    left_out: np.ndarray
+    """Each row's residuals under the best penalty's fit to the other rows."""
+    passes: int
+
+
+class _Step(NamedTuple):
+    """The fit at one penalty. Arrays are ``(row, target)``."""
+
+    alpha: float
+    coefficients: np.ndarray
+    residuals: np.ndarray
+    left_out: np.ndarray
+    unspent: float
+    """n less the degrees of freedom."""
+
+
+def kernel_path(
+    model: KernelModel, targets: np.ndarray, alphas: np.ndarray | None, tol: float | None
+) -> KernelFit:
+    """Fit ``(n, k)`` targets, with an unpenalised intercept if the model is centred."""
+    n, single = len(targets), alphas is not None and len(alphas) == 1
+    offsets = targets.mean(axis=0) * model.centered
+    small = n <= (_MOST_ROWS_TO_FACTORISE if single else _MOST_ROWS_TO_DIAGONALISE)
+    fits = _BYTES_PER_ENTRY * n**2 <= 0.5 * Budget.of(model.memory).spare
+    solver: _Whole | _Iterated
+    if small and fits and not model.options.form:
+        solver = _Whole(model.in_float64(), targets - offsets, alphas)
+    else:
+        fine = tol is not None and tol < _TIGHTEST_FLOAT32_TOL
+        solver = _Iterated(model.in_float64() if fine else model, targets - offsets, alphas, tol)
+    path, left_out = _collected(solver.steps(), n)
+    if solver.too_coarse and (alphas is not None or path is None or path.best < 2):
+        del solver  # the kernel in float32 must go before the next is planned
+        return kernel_path(model.in_float64(), targets, alphas, tol)
+    assert path is not None
+    intercepts = offsets - solver.means @ path.coefficients
+    return KernelFit(solver.model, path, intercepts, left_out, solver.passes)
+
+
+def _collected(steps: Iterator[_Step], n: int) -> tuple[RidgePath | None, np.ndarray]:
+    """The path, from the smallest penalty up, and the best fit's left-out residuals."""
+    rows, least, best = [], np.inf, np.empty(0)
+    for step in steps:
+        training, predicted = ((each**2).mean(axis=0) for each in (step.residuals, step.left_out))
+        rows.append((step.alpha, step.coefficients, training, predicted, n - step.unspent))
+        if predicted.sum() <= least:
+            least, best = predicted.sum(), step.left_out
+    return RidgePath(*map(np.array, zip(*rows[::-1], strict=True))) if rows else None, best
+
+
+class _Whole:
+    """A kernel that is small enough to factorise."""
+
+    passes, too_coarse = 0, False
+
+    def __init__(self, model: KernelModel, targets: np.ndarray, alphas: np.ndarray | None) -> None:
+        self.model, self._targets, n = model, targets, len(targets)
+        self._kernel = kernel = model.columns().astype(np.float64, copy=False)
+        self.means = kernel.mean(axis=0) * model.centered
+        size = abs(kernel.diagonal()).mean() or 1.0
+        self._alphas = np.unique(usual_alphas(size) if alphas is None else alphas)[::-1]
+        # Centring leaves the constant vector with no eigenvalue. Lift it, to keep it apart.
+        self._lift = size * model.centered
+        kernel -= self.means
+        kernel -= self.means[:, None] - self.means.mean() - self._lift / n
+
+    def steps(self) -> Iterator[_Step]:
+        if len(self._alphas) == 1:
+            (alpha,), system = self._alphas, self._kernel.copy().T
+            system[np.diag_indices_from(system)] += alpha
+            root, solution, indefinite = lapack.dposv(system, self._targets, overwrite_a=True)
+            if not indefinite:
+                inverse = np.triu(lapack.dtrtri(root, overwrite_c=True)[0])
+                yield self._step(alpha, solution, np.vecdot(inverse, inverse))
+                return
+        values, vectors = eigh(self._kernel.T, overwrite_a=True, driver="evd", check_finite=False)
+        rotated, squares = vectors.T @ self._targets, vectors**2
+        for alpha in self._alphas:
+            inverses = 1 / (values + alpha)
+            yield self._step(alpha, vectors @ (inverses[:, None] * rotated), squares @ inverses)
+
+    def _step(self, alpha: float, solution: np.ndarray, diagonal: np.ndarray) -> _Step:
+        if self.model.centered:
+            diagonal = diagonal - 1 / (len(diagonal) * (self._lift + alpha))
+            solution = solution - solution.mean(axis=0)
+        left_out = solution / diagonal[:, None]
+        return _Step(alpha, solution, alpha * solution, left_out, alpha * diagonal.sum())
+
+
+class _Iterated:
+    """A kernel that is known by its products."""
+
+    def __init__(
+        self, model: KernelModel, targets: np.ndarray, alphas: np.ndarray | None, tol: float | None
+    ) -> None:
+        self.model, self._tol, self._free = model, tol, alphas is None
+        n, self._k = targets.shape
+        self.passes, self.too_coarse = 0, False
+        rng, budget = np.random.default_rng(model.options.seed), Budget.of(model.memory)
+        count = _LEAST_PROBES + -(self._k + _LEAST_PROBES) % VECTOR_MULTIPLE
+        probes = rng.choice([-1.0, 1.0], (count, n))
+        probes -= model.centered * probes.mean(axis=1, keepdims=True)
+        self._right = np.vstack([targets.T, probes])
+        self._plan_vectors = self._vectors_needed(alphas)
+        model.operator(self._plan_vectors)  # refuses at once what cannot fit
+
+        room = _SHARE_FOR_LANDMARKS * budget.spare / (n * model.dtype.itemsize)
+        count = int(max(min(_MOST_LANDMARKS, n // _ROWS_PER_LANDMARK, room), 1))
+        landmarks = np.sort(rng.choice(n, count, replace=False))
+        columns = model.columns(landmarks)
+        size = float(abs(columns[landmarks, np.arange(count)]).mean()) or 1.0
+        self._alphas = np.unique(usual_alphas(size)[::2] if alphas is None else alphas)[::-1]
+        # Rounding the entries moves the eigenvalues by about this much.
+        floor = _ROUNDING_UNITS * np.finfo(np.float32).eps * np.sqrt(n) * size
+        self._floor = floor * (model.dtype == np.float32 and not model.options.dtype)
+        self._nystrom = Nystrom(columns, landmarks, centered=model.centered)
+        explained = self._nystrom.explained
+        strata = int(np.clip(n // _ROWS_IN_A_STRATUM, 1, _MOST_STRATA))
+        self._strata = np.argsort(np.argsort(explained, kind="stable")) * strata // n
+        self._probed = np.bincount(self._strata, (probes**2).sum(axis=0))
+
+    def steps(self) -> Iterator[_Step]:
+        if not self._free and self._alphas[-1] < self._floor:
+            self.too_coarse = True
+            return
+        model, (width, n), least = self.model, self._right.shape, np.inf
+        kernel = model.operator(self._plan_vectors)
+        assert kernel.plan is not None
+        others = (_WORKING_BLOCKS * width + 2 * self._k * len(self._alphas)) * 8 * n
+        room = (kernel.plan.workspace - others) // (2 * n * model.dtype.itemsize)
+        capacity = max(min(room, max(_USUAL_CAPACITY, 6 * width)), 3 * width)
+        kernel.persist()
+        self.means = kernel @ np.ones(n) / n if model.centered else np.zeros(n)
+        operator = kernel.centered() if model.centered else kernel
+        with single_threaded_blas(), stage("Solving") as advance:
+            systems = ShiftedSystems(operator, self._right, capacity, self._nystrom, advance)
+            for alpha in self._alphas:
+                if alpha < self._floor:
+                    self.too_coarse = True
+                    return
+                step = self._step(alpha, *systems.solve(alpha, partial(self._allowed, alpha)))
+                self.passes, error = systems.passes + model.centered, (step.left_out**2).sum()
+                yield step
+                # The smallest penalties cost the most. Stop once they overfit, or change nothing.
+                least, spent = min(least, error), 1 - step.unspent / n
+                if self._free and (spent > 0.9 or (spent > 0.25 and error > 1.02 * least)):
+                    return
+
+    def _vectors_needed(self, alphas: np.ndarray | None) -> int:
+        """The plan may cut this to a third, which must still hold the path and a small basis."""
+        count = len(usual_alphas(1)[::2] if alphas is None else alphas)
+        width, pair = len(self._right), self.model.dtype.itemsize // 4
+        others = _WORKING_BLOCKS * width + 2 * self._k * count
+        return max(others + pair * max(_USUAL_CAPACITY, 6 * width), 3 * (others + 3 * pair * width))
+
+    def _allowed(self, alpha: float, values: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        """A residual acts as noise in the targets. Keep it far below the noise that was fitted."""
+        k, right = self._k, self._right
+        squares = np.vecdot(right, right)
+        if self._tol:
+            return self._tol * np.sqrt(squares)
+        unspent = alpha * np.vecdot(right[k:], values[k:]).mean()
+        fitted = squares[k:].mean() - unspent - np.vecdot(residuals[k:], residuals[k:]).mean()
+        noise = np.ones(len(right))
+        noise[:k] = right.shape[1] * np.vecdot(values[:k], values[:k])
+        noise[:k] *= (alpha / max(abs(unspent), 1e-100)) ** 2
+        allowed = _SHARE_OF_ESTIMATION_ERROR * max(fitted, 1) * noise
+        return np.sqrt(np.minimum(allowed, _LOOSEST_TOL**2 * squares))
+
+    def _step(self, alpha: float, values: np.ndarray, residuals: np.ndarray) -> _Step:
+        k, n, centered = self._k, values.shape[1], self.model.centered
+        values -= centered * values.mean(axis=1, keepdims=True)
+
+        def by_stratum(images: np.ndarray) -> np.ndarray:
+            return np.bincount(self._strata, (self._right[k:] * images[k:]).sum(0)) / self._probed
+
+        # The solver's residual r stands for about u·r more of alpha·a.
+        shares = alpha * by_stratum(values) * (1 + by_stratum(residuals)) * (1 - centered / n)
+        unspent = shares[self._strata, None]
+        solution, rest = values[:k].T.copy(), residuals[:k].T
+        return _Step(
+            alpha,
+            solution,
+            alpha * solution + rest,
+            alpha * solution / unspent + rest,
+            unspent.sum(),
+        )

@@ -1,0 +1,154 @@
+"""Principal components that stand out of the noise, and how far each one can be trusted."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from rmtdist.checks import positive_number, whole_number
+from rmtdist.data import open_samples, recorded_options
+from rmtdist.data.notes import table_notes
+from rmtdist.data.samples import Samples
+from rmtdist.errors import InputError
+from rmtdist.methods.gram_blocks import Blocks
+from rmtdist.methods.gram_plan import component_bytes, is_tall, plan_gram
+from rmtdist.methods.gram_tall import TallGram
+from rmtdist.methods.gram_wide import WideGram
+from rmtdist.methods.spectrum_verdict import Verdict, judge
+from rmtdist.methods.spike_count import MOST_SPIKES
+from rmtdist.results import describe
+from rmtdist.runtime.memory import Budget, Memory
+
+_SHARE_FOR_SCORES = 0.3
+_ROUNDING = 1e-12  # of the largest eigenvalue; smaller ones have no direction
+
+
+class _Found(NamedTuple):
+    spectrum: np.ndarray
+    verdict: Verdict
+    scores: np.ndarray
+    loadings: np.ndarray
+
+
+def pca(
+    data: Any,
+    components: float | None = None,
+    *,
+    scale: bool | None = None,
+    memory: Memory = None,
+    **table_options: Any,
+) -> xr.Dataset:
+    """Each component's ``eigenvalue``, ``variance_share``, ``loading``, ``score`` and reliability.
+
+    ``predicted_alignment`` estimates the squared cosine between a loading and the one that
+    unlimited rows would give. `transform` scores new rows.
+
+    Parameters
+    ----------
+    data
+        Anything that `open_samples` takes.
+    components
+        How many, or the share of the variance to reach, such as 0.9. By default, as many as
+        `spectrum` finds above the noise, and at least one.
+    scale
+        Give each column unit variance. If this and ``components`` are left out, that is done
+        only where a few loud columns would hide what stands out of the noise.
+    memory
+        A cap on the peak size of each process, such as ``"2GB"``.
+    """
+    if isinstance(components, Integral):
+        whole_number("components", components)
+    elif components is not None:
+        positive_number("components, as a share of the variance,", components, most=1)
+    samples = Samples(open_samples(data, **table_options))
+    if samples.n < 2:
+        raise InputError("These data have 1 sample, and at least 2 are needed.")
+    scaled = bool(scale)
+    found = _decompose(samples, components, scaled, memory)
+    if scale is None and components is None and _hidden(found, samples.moments.variance):
+        scaled, found = True, _decompose(samples, components, True, memory)
+    count, spikes = found.loadings.shape[1], found.verdict.spikes
+    alignments = _alignments(found.spectrum, samples.n - 1, min(count, spikes))
+    variance = samples.moments.variance * samples.n / (samples.n - 1)
+    shares = found.spectrum[:count] / found.spectrum.sum()
+    variables = {
+        "eigenvalue": ("component", found.spectrum[:count]),
+        "variance_share": ("component", shares),
+        "loading": (("feature", "component"), found.loadings),
+        "score": (("sample", "component"), found.scores),
+        "predicted_alignment": ("component", np.append(alignments, [np.nan] * (count - spikes))),
+        "n_spikes": spikes,
+        "mean": ("feature", samples.moments.mean),
+        "deviation": ("feature", np.sqrt(np.where(scaled & (variance > 0), variance, 1))),
+    }
+    sentences = [
+        f"{samples.n:,} samples of {samples.p:,} features. {found.verdict.sentences}",
+        scaled and not scale and "The columns were scaled, since the loudest would hide this.",
+        f"Kept {count:,} component{'s' * (count > 1)}, with {shares.sum():.0%} of the variance.",
+        spikes and f"{(alignments > 0.9).sum():,} should align over 0.9 with the true direction.",
+        table_notes(samples, scale=scaled),
+    ]
+    asked = {"components": components, "scale": scale, "memory": memory}
+    within = f"all but the first {spikes} components lie within the noise"
+    attrs = describe("pca", asked | recorded_options(table_options)) | {
+        **samples.description,
+        "scaled": scaled,
+        "withheld": {"predicted_alignment": within} if count > spikes else {},
+        "summary": " ".join(str(sentence) for sentence in sentences if sentence),
+    }
+    return xr.Dataset(variables, samples.table.coords, attrs)
+
+
+def _decompose(samples: Samples, components: float | None, scale: bool, memory: Memory) -> _Found:
+    budget, rank = Budget.of(memory), min(samples.n - 1, samples.p)
+    room = int(_SHARE_FOR_SCORES * max(budget.spare, 1) / component_bytes(samples))
+    asked = int(components) if isinstance(components, Integral) else None
+    if asked and asked > min(samples.n, samples.p):
+        raise InputError(
+            f"{samples.n:,} samples of {samples.p:,} features have no {asked:,} components."
+        )
+    leading = min(asked or min(MOST_SPIKES, room), rank)
+    blocks = Blocks(samples, plan_gram(samples, budget, leading))
+    gram = (TallGram if is_tall(samples) else WideGram)(blocks, scale=scale, leading=leading)
+    samples.moments = blocks.samples.moments
+    verdict, spectrum = judge(gram, samples.n), np.zeros(min(samples.n, samples.p))
+    values = gram.eigenvalues[:rank]
+    values = values[values > _ROUNDING * values[0]]
+    spectrum[: len(values)] = values
+    count = asked or min(max(verdict.spikes, 1), len(values))
+    if components and not asked:
+        count = int(np.searchsorted(values.cumsum()[:-1], components * values.sum(), "right")) + 1
+    if (real := min(count, len(values))) > leading:
+        del gram, blocks
+        return _decompose(samples, count, scale, memory)
+    scores, loadings = gram.principal(real)
+    if count > real:  # beyond the data's rank there is no direction
+        scores, loadings = (
+            np.pad(each, ((0, 0), (0, count - real))) for each in (scores, loadings)
+        )
+    return _Found(spectrum, verdict, scores, loadings)
+
+
+def _hidden(found: _Found, variance: np.ndarray) -> bool:
+    """Whether a leading component is large only because its columns are, each on its own."""
+    verdict, n = found.verdict, len(found.scores)
+    # Where the rest is not noise, the later components fade out with no sharp end.
+    count = min(verdict.spikes, 1 if verdict.misfit else found.loadings.shape[1])
+    independent = variance @ found.loadings[:, :count] ** 2 * n / (n - 1)
+    edge = (1 + np.sqrt(np.count_nonzero(variance) / n)) ** 2
+    return bool((found.spectrum[:count] < np.sqrt(edge) * independent).any())
+
+
+def _alignments(spectrum: np.ndarray, freedom: int, count: int) -> np.ndarray:
+    """``-m(λ) / (λ m'(λ))``, for the Stieltjes transform m of the other eigenvalues of XXᵀ.
+
+    It needs no model of the noise, and it counts the mixing of components that lie close together.
+    """
+    values = spectrum[:freedom] / spectrum[0]
+    zeros, alignments = freedom - len(values), np.zeros(count)
+    for index, value in enumerate(values[:count]):
+        with np.errstate(divide="ignore", invalid="ignore"):  # a tie has no direction of its own
+            ratios = value / (value - np.delete(values, index))
+            alignments[index] = (zeros + ratios.sum()) / (zeros + ratios @ ratios)
+    return np.nan_to_num(alignments).clip(0, 1)

@@ -1,0 +1,91 @@
+import dask.array as da
+import numpy as np
+import pytest
+from dask.callbacks import Callback
+from sklearn import cluster, decomposition, kernel_ridge
+from sklearn.datasets import make_moons
+from sklearn.metrics import adjusted_rand_score
+
+import rmtdist as rd
+from rmtdist.estimators import LSSVC, PCA, KernelPCA, KernelRidge, SpectralClustering
+from tests.estimators.conformance import check_conformance
+
+RNG = np.random.default_rng(0)
+X, NEW = RNG.standard_normal((2, 80, 5)) * [3, 2, 1, 0.5, 0.2] + 1
+Y = np.column_stack([np.sin(X[:, 0]), X[:, 1]]) + 0.1 * RNG.standard_normal((80, 2))
+KERNELS = [{}, {"kernel": "rbf", "gamma": 0.1}, {"kernel": "poly", "gamma": 0.2, "degree": 2}]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "grid"),
+    [
+        (KernelRidge(), {"alpha": [0.1, 1.0]}),
+        (PCA(), {"n_components": [1, 2]}),
+        pytest.param(LSSVC(), {"C": [0.1, 1.0]}, marks=pytest.mark.full),
+        pytest.param(KernelPCA(2, kernel="rbf"), {"gamma": [0.1, 1.0]}, marks=pytest.mark.full),
+        pytest.param(SpectralClustering(2), {"n_clusters": [2, 3]}, marks=pytest.mark.full),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_conformance(estimator, grid):
+    check_conformance(estimator, grid)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_kernel_ridge_is_scikit_learns(kernel):
+    ours, theirs = (
+        each(alpha=0.3, **kernel).fit(X, Y) for each in (KernelRidge, kernel_ridge.KernelRidge)
+    )
+    np.testing.assert_allclose(ours.dual_coef_, theirs.dual_coef_, atol=1e-8)
+    np.testing.assert_allclose(ours.predict(NEW), theirs.predict(NEW), atol=1e-8)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_kernel_pca_is_scikit_learns(kernel):
+    ours, theirs = (each(3, **kernel).fit(X) for each in (KernelPCA, decomposition.KernelPCA))
+    np.testing.assert_allclose(ours.eigenvalues_, theirs.eigenvalues_)
+    np.testing.assert_allclose(ours.transform(NEW), theirs.transform(NEW), atol=1e-8)
+
+
+@pytest.mark.parametrize("options", [{"n_components": 3, "whiten": True}, {"n_components": 0.9}])
+def test_pca_is_scikit_learns(options):
+    ours, theirs = (each(**options).fit(X) for each in (PCA, decomposition.PCA))
+    for name in ("components_", "explained_variance_ratio_", "singular_values_", "mean_"):
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-8)
+    scores = theirs.transform(NEW)
+    np.testing.assert_allclose(ours.transform(NEW), scores, atol=1e-8)
+    np.testing.assert_allclose(ours.inverse_transform(scores), theirs.inverse_transform(scores))
+
+
+@pytest.mark.filterwarnings("ignore:Graph is not fully connected")
+def test_spectral_clustering_is_scikit_learns_and_predicts():
+    points, truth = make_moons(400, noise=0.04, random_state=0)
+    options = {"n_clusters": 2, "affinity": "nearest_neighbors", "random_state": 0}
+    ours = SpectralClustering(**options).fit(points[:300])
+    theirs = cluster.SpectralClustering(**options).fit(points[:300])
+    assert adjusted_rand_score(ours.labels_, theirs.labels_) == 1
+    assert adjusted_rand_score(ours.predict(points[300:]), truth[300:]) == 1
+
+
+def test_lssvc_keeps_the_users_classes():
+    names = np.array(["low", "high"])[(X[:, 0] > 1).astype(int)]
+    fitted = LSSVC().fit(X, names)
+    assert fitted.score(NEW, np.array(["low", "high"])[(NEW[:, 0] > 1).astype(int)]) > 0.9
+    assert list(fitted.classes_[(fitted.decision_function(X) > 0) * 1]) == list(fitted.predict(X))
+
+
+def test_checking_a_dask_array_computes_nothing():
+    ran = []
+    with Callback(pretask=lambda key, *_: ran.append(key)):
+        rows = PCA()._training_rows(da.from_array(X, chunks=(20, -1)) + 1)
+    assert not ran
+    assert rows.chunks is not None
+
+
+def test_a_path_is_input_too(tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    fitted = KernelRidge(1.0, kernel="rbf").fit(tmp_path / "x.npy", Y)
+    expected = KernelRidge(1.0, kernel="rbf").fit(X, Y).predict(NEW)
+    np.testing.assert_allclose(fitted.predict(NEW), expected)
+    with pytest.raises(rd.InputError, match="has 4 features"):
+        fitted.predict(NEW[:, :4])

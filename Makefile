@@ -1,5 +1,5 @@
 # uv builds .venv from the lock file. Where uv is missing, it is installed into .tools first.
-UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
+UV := $(shell uv --version >/dev/null 2>&1 && command -v uv || echo .tools/bin/uv)
 BIN := .venv/bin
 
 .PHONY: setup demo test test-full lint

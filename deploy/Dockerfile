@@ -1,5 +1,5 @@
 # From the repository's root:  docker build -f deploy/Dockerfile -t rmtdist:0.1.0 .
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 # Add "--extra features" for images; PyTorch takes several GB.
 ARG EXTRAS="--extra s3"
 RUN pip install --no-cache-dir uv
@@ -9,7 +9,7 @@ COPY rmtdist rmtdist
 ENV UV_PROJECT_ENVIRONMENT=/opt/rmtdist UV_PYTHON_DOWNLOADS=never UV_LINK_MODE=copy
 RUN uv sync --locked --no-dev --no-editable $EXTRAS
 
-FROM python:3.11-slim
+FROM python:3.14-slim
 RUN useradd --uid 10001 --no-create-home rmtdist && install -d -o rmtdist /work
 COPY --from=build /opt/rmtdist /opt/rmtdist
 # Caches go to /tmp, so that the rest can be read-only and any user id works.

@@ -10,7 +10,7 @@ _MOST_NAMES = 3
 _LONGEST_NAME = 24
 
 
-def result_table(result: "xr.Dataset") -> str:
+def result_table(result: xr.Dataset) -> str:
     """Empty for a result that has neither clusters nor principal components."""
     if "cluster_size" in result and "confidence" in result:
         return _laid_out(_clusters(result), result.sizes["cluster"])
@@ -19,7 +19,7 @@ def result_table(result: "xr.Dataset") -> str:
     return ""
 
 
-def _clusters(result: "xr.Dataset") -> dict[str, list[str]]:
+def _clusters(result: xr.Dataset) -> dict[str, list[str]]:
     labels, confidence = result["label"].values, result["confidence"].values
     sizes = result["cluster_size"].values[:_MOST_ROWS]
     columns = {
@@ -38,7 +38,7 @@ def _clusters(result: "xr.Dataset") -> dict[str, list[str]]:
     return columns
 
 
-def _components(result: "xr.Dataset") -> dict[str, list[str]]:
+def _components(result: xr.Dataset) -> dict[str, list[str]]:
     loadings, names = result["loading"].values.T, result["feature"].values
     shown = slice(min(len(loadings) or _MOST_NAMES, _MOST_ROWS))
     shares = result["variance_share"].values[shown]

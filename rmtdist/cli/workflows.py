@@ -76,7 +76,7 @@ def run(
     raise Exit(worst)
 
 
-def _run(job: "Job", report: Report) -> None:
+def _run(job: Job, report: Report) -> None:
     from rmtdist.sweeps import FAILED, FailedCellsWarning
 
     print(f"{job.setting.file.name} -> {_near(job.setting.store)}", flush=True)
@@ -102,7 +102,7 @@ def _run(job: "Job", report: Report) -> None:
         _say(f"Drew {_near(path)}")
 
 
-def _plan(job: "Job", report: Report) -> None:
+def _plan(job: Job, report: Report) -> None:
     print(f"{job.setting.file.name} -> {_near(job.setting.store)}", flush=True)
     plan = job.plan()
     if isinstance(plan, list):

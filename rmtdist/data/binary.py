@@ -43,7 +43,7 @@ class Header:
     dtype: np.dtype
 
     @classmethod
-    def read(cls, file: IO[bytes]) -> "Header":
+    def read(cls, file: IO[bytes]) -> Header:
         """Leaves ``file`` at the first value."""
         start = file.read(4)
         if start[:2] == b"\0\0":

@@ -91,7 +91,7 @@ def extract_features(
     return Extraction(path, network.name, count, network.width, labelled, *found)
 
 
-def _in_order(network: "Network", contents: Iterator[Content]) -> Iterator[Any]:
+def _in_order(network: Network, contents: Iterator[Content]) -> Iterator[Any]:
     """The network's answer for each batch. Images are read here, so workers need no shared disk."""
     answers: dict[int, Any] = {}
     sent = given = 0
@@ -117,5 +117,5 @@ def _in_order(network: "Network", contents: Iterator[Content]) -> Iterator[Any]:
                 answers[arrival.argument[0]] = arrival.result
 
 
-def _answer(network: "Network", numbered: tuple[int, list[Content]]) -> Any:
+def _answer(network: Network, numbered: tuple[int, list[Content]]) -> Any:
     return network(numbered[1])

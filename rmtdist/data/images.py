@@ -98,7 +98,7 @@ def image_shape(path: Path) -> tuple[int, ...]:
     try:
         with reading(path), open_bytes(path) as file:
             header = Header.read(file)
-    except (InputError, KeyError):
+    except InputError, KeyError:
         raise InputError(
             f"{path} cannot be read as an IDX or .npy file. Give one, or a folder of images."
         ) from None

@@ -97,7 +97,7 @@ def _same_class(name: Any, label: Any) -> bool:
         return True
     try:
         return not isinstance(label, str) and float(name) == float(label)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
 
 

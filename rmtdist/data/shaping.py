@@ -34,7 +34,7 @@ class Shaping:
     after: dict[str, Any] | None = None  # the record of a source that was itself shaped
 
     @classmethod
-    def of(cls, record: Mapping[str, Any]) -> "Shaping":
+    def of(cls, record: Mapping[str, Any]) -> Shaping:
         if not isinstance(record, Mapping) or set(record) != {f.name for f in fields(cls)}:
             raise InputError(
                 "That is not a record of shaping. Give the attrs['shaping'] of a result or of "

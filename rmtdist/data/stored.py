@@ -29,7 +29,7 @@ class StoredRows:
     shape: tuple[int, ...]
     dtype: np.dtype
     fortran: bool = False
-    spool: "Spool | None" = field(default=None, compare=False)
+    spool: Spool | None = field(default=None, compare=False)
 
     def lazy(self) -> Any:
         return lazy_rows(self, self.shape, self.dtype)
@@ -92,7 +92,7 @@ class Spool:
     def __getstate__(self) -> dict[str, Any]:
         return {"path": self.path, "mark": self.mark}
 
-    def __deepcopy__(self, memo: Any) -> "Spool":
+    def __deepcopy__(self, memo: Any) -> Spool:
         return self
 
 

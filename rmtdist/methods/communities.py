@@ -118,7 +118,7 @@ class _Job:
         seed: int,
         tol: float | None,
         memory: Memory,
-    ) -> "_Job":
+    ) -> _Job:
         k = None if k is None else whole_number("k, the number of communities,", k)
         if k and k > _MOST_COMMUNITIES:
             raise InputError(f"At most {_MOST_COMMUNITIES:,} communities can be found. Lower k.")

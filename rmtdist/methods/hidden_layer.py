@@ -29,7 +29,7 @@ class InputMap:
     gain: float
 
     @classmethod
-    def of(cls, samples: Samples, *, gain: float, scale: bool) -> "InputMap":
+    def of(cls, samples: Samples, *, gain: float, scale: bool) -> InputMap:
         variance = samples.moments.variance
         spread = variance * np.count_nonzero(variance) if scale else variance.sum()
         unit = np.divide(1, np.sqrt(spread), out=np.zeros(samples.p), where=variance > 0)
@@ -53,7 +53,7 @@ class HiddenLayer:
         sums = self.inputs(rows, self.weights.dtype) @ self.weights.T
         return activation_named(self.activation).apply(sums)
 
-    def neurons(self, part: slice) -> "HiddenLayer":
+    def neurons(self, part: slice) -> HiddenLayer:
         return replace(self, weights=self.weights[part])
 
 

@@ -36,7 +36,7 @@ class KernelModel:
         memory: Memory,
         *,
         centered: bool,
-    ) -> "KernelModel":
+    ) -> KernelModel:
         checked = KernelOptions.of(kernel, options)
         if checked.punctured or checked.kernel == "knn":
             raise InputError(
@@ -50,7 +50,7 @@ class KernelModel:
     @classmethod
     def recorded(
         cls, result: xr.Dataset, kernel: KernelChoice | None, memory: Memory
-    ) -> "KernelModel":
+    ) -> KernelModel:
         """The model that `record` put in a result. A kernel function must be given again."""
         attrs = result.attrs
         if (attrs["kernel"] == "custom") != callable(kernel):
@@ -76,7 +76,7 @@ class KernelModel:
     def dtype(self) -> np.dtype:
         return self.scaling.preparation.dtype
 
-    def in_float64(self) -> "KernelModel":
+    def in_float64(self) -> KernelModel:
         """The same model in float64, unless the user chose a precision."""
         return replace(self, options=replace(self.options, dtype=self.options.dtype or "float64"))
 

@@ -50,7 +50,7 @@ def checked_alphas(alpha: Any) -> np.ndarray | None:
         return None
     try:
         alphas = np.array(alpha, np.float64, ndmin=1)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         alphas = np.empty(0)
     if alphas.ndim != 1 or not alphas.size or not (np.isfinite(alphas) & (alphas > 0)).all():
         raise InputError(f"alpha must be a number above 0, or a list of them; got {alpha!r}.")

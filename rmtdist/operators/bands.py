@@ -83,6 +83,6 @@ class _Banded(Operator):
 
     __rmul__ = __mul__
 
-    def to_dask(self) -> "Array":
+    def to_dask(self) -> Array:
         upper = diags_array(self._values.T, offsets=self._offsets, shape=self.shape)
         return as_operator(upper + upper.T).to_dask()

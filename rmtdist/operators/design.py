@@ -220,7 +220,7 @@ class _Normal(Operator):
         vectors = np.ascontiguousarray(vectors, self.dtype)
         return self._design.sum(partial(rectangles.normal_times, vectors), title="Multiplying")
 
-    def to_dask(self) -> "Array":
+    def to_dask(self) -> Array:
         preparation = self._design.preparation
         samples = self._design.samples.table.chunk().data
         prepared = ((samples - preparation.shift) * preparation.scale).astype(self.dtype)

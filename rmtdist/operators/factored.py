@@ -33,7 +33,7 @@ class FactoredOperator(Operator):
         product = np.concatenate(compute(tasks, title="Multiplying"), dtype=np.float64)
         return product[: self.n, : vectors.shape[1]]
 
-    def to_dask(self) -> "Array":
+    def to_dask(self) -> Array:
         import dask.array as da
 
         parts = [

@@ -32,7 +32,7 @@ class Group:
     def open(self) -> Rows:
         return Rows(loaded(self.values), self.norms, self.positions)
 
-    def open_with(self, other: "Group") -> tuple[Rows, Rows]:
+    def open_with(self, other: Group) -> tuple[Rows, Rows]:
         """Both sides of a block. A diagonal one gets the same rows twice, which halves its cost."""
         rows = self.open()
         return rows, rows if other.positions == self.positions else other.open()

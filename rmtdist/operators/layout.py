@@ -65,7 +65,7 @@ class Layout:
     @classmethod
     def of(
         cls, n: int, *, multiple: int, span: int, threads: int, group_rows: float = math.inf
-    ) -> "Layout":
+    ) -> Layout:
         """Tiles of at most about ``span`` rows, in groups of at most ``group_rows`` or one tile."""
         height = n + -n % multiple
         count = 1 if n <= min(span, _ROWS_IN_ONE_TILE) else 4 * math.ceil(n / (4 * span))
@@ -120,7 +120,7 @@ def homes_of(layout: Layout, places: Sequence[str | None]) -> dict[Block, str | 
     return {block: place for _, block, place in sorted(turns, key=lambda each: each[0])}
 
 
-def share_out(costs: Mapping[Item, int], takers: int) -> list[list[Item]]:
+def share_out[Item](costs: Mapping[Item, int], takers: int) -> list[list[Item]]:
     """Deal items, dearest first, each to whoever has least so far."""
     shares: list[list[Item]] = [[] for _ in range(takers)]
     loads = [(0, taker) for taker in range(takers)]
@@ -131,7 +131,7 @@ def share_out(costs: Mapping[Item, int], takers: int) -> list[list[Item]]:
     return shares
 
 
-def shares_by_place(
+def shares_by_place[Item](
     panels: Mapping[Item, Any], cost: Callable[[Item], int]
 ) -> list[tuple[str | None, list[Item]]]:
     """One task's worth for each thread, of the persisted panels that its worker holds now."""

@@ -35,7 +35,7 @@ class KernelOptions:
     form: str | None = None
 
     @classmethod
-    def of(cls, kernel: KernelChoice, options: dict[str, Any]) -> "KernelOptions":
+    def of(cls, kernel: KernelChoice, options: dict[str, Any]) -> KernelOptions:
         known = [field.name for field in fields(cls)]
         for name in options.keys() - known:
             likely = get_close_matches(name, known, n=1) or known[1:]

@@ -97,7 +97,7 @@ class PanelOperator(Operator):
         panels.update(self._build({block: homes[block] for block in lost}))
         return product[: self.n, : vectors.shape[1]]
 
-    def to_dask(self) -> "Array":
+    def to_dask(self) -> Array:
         import dask.array as da
 
         count = len(self._layout.groups)

@@ -150,10 +150,10 @@ class SparseOperator(Operator):
         product = self._panels.multiply(self._scale, padded)
         return product[:, : vectors.shape[1]].astype(vectors.dtype, copy=False)
 
-    def scaled(self, weights: ArrayLike) -> "SparseOperator":
+    def scaled(self, weights: ArrayLike) -> SparseOperator:
         return SparseOperator(self._panels, self._scale * one_per_row(weights, self.n, "weights"))
 
-    def astype(self, dtype: Any) -> "SparseOperator":
+    def astype(self, dtype: Any) -> SparseOperator:
         old = self._panels
         panels = SparsePanels(lambda: old.adjacency, old.n, old.entries, dtype, old.plan)
         return SparseOperator(panels, self._scale if self._scaled else None)
@@ -162,10 +162,10 @@ class SparseOperator(Operator):
         matrix = self._panels.adjacency.to_scipy(self.dtype)
         return csr_array(matrix * self._scale * self._scale[:, None]) if self._scaled else matrix
 
-    def to_dask(self) -> "Array":
+    def to_dask(self) -> Array:
         import dask.array as da
 
-        def row_of_chunks(rows: range) -> list["Array"]:
+        def row_of_chunks(rows: range) -> list[Array]:
             strip = dask.delayed(self._panels.adjacency.reader(rows), name="strip")()
             lazy = [
                 dask.delayed(partial(_dense, self.n, part, self.dtype))(strip) for part in parts

@@ -45,7 +45,7 @@ def open_feature_store(
     width: int,
     parameters: Mapping[str, Any],
     fingerprints: Mapping[str, str],
-) -> Iterator["FeatureStore"]:
+) -> Iterator[FeatureStore]:
     """Start or resume the store, as its only writer. ``coordinates`` describe every image."""
     with sole_writer(path):
         attributes = stored_attributes(path)

@@ -36,7 +36,7 @@ def busy(store: object) -> InputError:
 
 
 @contextmanager
-def leased(store: RemotePath) -> Iterator["Lease"]:
+def leased(store: RemotePath) -> Iterator[Lease]:
     """Hold the store's lease, and renew it in the background."""
     lease, done = Lease(store), threading.Event()
 

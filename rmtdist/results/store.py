@@ -78,7 +78,7 @@ def stored_attributes(path: Location) -> dict[str, Any] | None:
         raise
     except PermissionError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return None
 
 

@@ -43,7 +43,7 @@ class Piece:
     status: int = DONE
 
     @classmethod
-    def failed(cls, cells: Any, texts: list[str] | str) -> "Piece":
+    def failed(cls, cells: Any, texts: list[str] | str) -> Piece:
         texts = [texts] * len(cells) if isinstance(texts, str) else texts
         return cls(np.asarray(cells), {"failure": Column(np.array(texts, dtype=TEXT))}, FAILED)
 

@@ -27,7 +27,7 @@ Places = dict[str, list[np.ndarray]]
 @contextmanager
 def writing_sweep(
     path: Location | None, axes: Axes, attributes: Callable[[Mapping[str, Any]], Mapping[str, Any]]
-) -> Iterator["SweepWriter"]:
+) -> Iterator[SweepWriter]:
     """Lock the store at ``path`` (or make one in memory) and extend it to cover ``axes``.
 
     ``attributes`` turns the stored attributes into the new ones, or raises to refuse the store.

@@ -31,7 +31,7 @@ def format_size(size: float) -> str:
 def parse_size(memory: str | int | float) -> int:
     try:
         size = parse_bytes(memory)
-    except (ValueError, AttributeError, OverflowError):
+    except ValueError, AttributeError, OverflowError:
         size = 0
     if size <= 0:
         raise InputError(f"Cannot read {memory!r} as an amount of memory. Write it like '2GB'.")
@@ -49,7 +49,7 @@ class Budget:
     crew: Crew
 
     @classmethod
-    def of(cls, memory: Memory = None) -> "Budget":
+    def of(cls, memory: Memory = None) -> Budget:
         """The budget for a cap such as ``"2GB"``, or else for what the machine has available."""
         if memory is None:
             memory = dask.config.get("rmtdist.memory", None)

@@ -124,7 +124,7 @@ class _Server:
             weakref.finalize(client, orders.put, None)
 
 
-def _serve(client: Callable[[], Any], orders: "queue.SimpleQueue[Any]") -> None:
+def _serve(client: Callable[[], Any], orders: queue.SimpleQueue[Any]) -> None:
     for name, request in iter(orders.get, None):
         with suppress(Exception):  # the worker or the client has gone, and no one is waiting
             if request is None:
@@ -191,7 +191,7 @@ def stamp_of(path: str) -> tuple[int, int] | None:
     """Tells a shared file from another that a worker happens to have at the same path."""
     try:
         state = os.stat(path)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return state.st_size, state.st_mtime_ns
 
@@ -226,7 +226,7 @@ def _start_sweeping() -> None:
     threading.Thread(target=sweep, daemon=True).start()
 
 
-_RELAYS: "weakref.WeakValueDictionary[str, Relay]" = weakref.WeakValueDictionary()
-_SERVERS: "weakref.WeakKeyDictionary[Any, _Server]" = weakref.WeakKeyDictionary()
+_RELAYS: weakref.WeakValueDictionary[str, Relay] = weakref.WeakValueDictionary()
+_SERVERS: weakref.WeakKeyDictionary[Any, _Server] = weakref.WeakKeyDictionary()
 _SHELVES: dict[str, _Shelf] = {}
-_WAITING: "dict[str, queue.Queue[Any]]" = {}
+_WAITING: dict[str, queue.Queue[Any]] = {}

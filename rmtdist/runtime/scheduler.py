@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _SECONDS_WITHOUT_WORKERS = 600
 _SECONDS_TO_CONNECT = 10
-_vetted: "weakref.WeakKeyDictionary[Client, set[str]]" = weakref.WeakKeyDictionary()
+_vetted: weakref.WeakKeyDictionary[Client, set[str]] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Crew:
         return self.places[0] is not None
 
 
-def current_client() -> "Client | None":
+def current_client() -> Client | None:
     """The client to submit to. Inside a task there is none: waiting on it could deadlock."""
     # Without the import there can be no client, and the import is slow.
     distributed = sys.modules.get("distributed")
@@ -69,7 +69,7 @@ def seconds_to_wait() -> float:
 class RollCall:
     """Lists a cluster's workers. Ends a wait that has no hope, and refuses other versions."""
 
-    def __init__(self, client: "Client") -> None:
+    def __init__(self, client: Client) -> None:
         self._client, self._staffed = client, time.monotonic()
 
     def call(self) -> dict[str, dict[str, Any]]:
@@ -101,7 +101,7 @@ def lost_scheduler(error: BaseException) -> ComputationError:
     )
 
 
-def _refuse_other_versions(client: "Client") -> set[str]:
+def _refuse_other_versions(client: Client) -> set[str]:
     """Returns the workers that were checked. The scheduler counts too: it unpickles the tasks."""
     found: Any = client.get_versions(packages=["rmtdist"])
     own = found["client"]["packages"]["rmtdist"]
@@ -177,7 +177,7 @@ def _start_local_workers(count: int, stack: ExitStack) -> None:
     stack.enter_context(Client(stack.enter_context(cluster)))
 
 
-def _connect(name: str) -> "Client":
+def _connect(name: str) -> Client:
     from distributed import Client
 
     is_file = Path(name).is_file()

@@ -24,7 +24,7 @@ from rmtdist.errors import ComputationError, InputError
 from rmtdist.runtime.scheduler import current_worker
 
 _ALIGNMENT = 64
-_OPEN: "weakref.WeakValueDictionary[tuple[str, int], ScratchFile]" = weakref.WeakValueDictionary()
+_OPEN: weakref.WeakValueDictionary[tuple[str, int], ScratchFile] = weakref.WeakValueDictionary()
 
 
 def scratch_folder() -> Path:
@@ -73,7 +73,7 @@ class ScratchFile:
         weakref.finalize(self, self._file.close)
 
     @classmethod
-    def for_this_thread(cls, owner: str) -> "ScratchFile":
+    def for_this_thread(cls, owner: str) -> ScratchFile:
         """One file a thread and owner: writers never wait, and few descriptors stay open."""
         key = owner, threading.get_ident()
         file = _OPEN.get(key)
@@ -81,7 +81,7 @@ class ScratchFile:
             file = _OPEN[key] = cls()
         return file
 
-    def append(self, array: np.ndarray) -> "Stored":
+    def append(self, array: np.ndarray) -> Stored:
         offset = self._file.seek(-(-self._file.tell() // _ALIGNMENT) * _ALIGNMENT)
         rest = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         with writing_scratch():
@@ -123,5 +123,5 @@ class Stored:
         return Stored, (None, self.offset, self.shape, self.dtype)
 
 
-def loaded(array: "np.ndarray | Stored") -> np.ndarray:
+def loaded(array: np.ndarray | Stored) -> np.ndarray:
     return array.load() if isinstance(array, Stored) else array

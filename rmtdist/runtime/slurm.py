@@ -201,7 +201,7 @@ def _cancel(name: str) -> None:
         _slurm("scancel", f"--name={name}")
 
 
-def _slurm(*command: str, script: str = "") -> "subprocess.CompletedProcess[str]":
+def _slurm(*command: str, script: str = "") -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(
             command, input=script, capture_output=True, text=True, timeout=_SECONDS_FOR_A_COMMAND

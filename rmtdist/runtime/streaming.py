@@ -56,7 +56,7 @@ class Feed:
             self._count_threads()
             self._function = self._ship(self._client, function)
 
-    def __enter__(self) -> "Feed":
+    def __enter__(self) -> Feed:
         if self._client is None:
             # Held by this thread, not by the tasks: threadpoolctl lets only the thread that set
             # a limit lift it, and a task may be abandoned.

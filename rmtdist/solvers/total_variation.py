@@ -24,13 +24,13 @@ class Edges(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def of(cls, graph: Graph, memory: Memory) -> "Edges":
+    def of(cls, graph: Graph, memory: Memory) -> Edges:
         _require_room(graph.n, graph.n_edges, memory)
         upper = triu(graph.to_scipy(), format="coo")
         return cls(np.column_stack(upper.coords).astype(np.int32), upper.data)
 
     @classmethod
-    def of_grid(cls, shape: tuple[int, ...], memory: Memory) -> "Edges":
+    def of_grid(cls, shape: tuple[int, ...], memory: Memory) -> Edges:
         """Each entry of an array, joined to the next along each axis."""
         n = int(np.prod(shape))
         _require_room(n, len(shape) * n, memory)

@@ -42,7 +42,7 @@ class RemotePath:
     query: str = ""
 
     @classmethod
-    def of(cls, url: str) -> "RemotePath":
+    def of(cls, url: str) -> RemotePath:
         scheme, _, rest = url.partition("://")
         scheme = scheme.lower()
         if "::" in scheme:
@@ -70,7 +70,7 @@ class RemotePath:
     def __reduce__(self) -> tuple[Any, ...]:
         return RemotePath.of, (self.url,)  # apart, the key would pass for a local path
 
-    def __truediv__(self, name: str | PurePosixPath) -> "RemotePath":
+    def __truediv__(self, name: str | PurePosixPath) -> RemotePath:
         return replace(self, key=self.key / name)
 
     @property
@@ -85,7 +85,7 @@ class RemotePath:
     def suffix(self) -> str:
         return self.key.suffix
 
-    def with_name(self, name: str) -> "RemotePath":
+    def with_name(self, name: str) -> RemotePath:
         if not self.name:
             raise InputError(f"{self} is a whole bucket. Give a name inside it.")
         return replace(self, key=self.key.with_name(name))
@@ -96,7 +96,7 @@ class RemotePath:
     def is_relative_to(self, other: Any) -> bool:
         return f"{self}/".startswith(f"{str(other).rstrip('/')}/")
 
-    def resolve(self) -> "RemotePath":
+    def resolve(self) -> RemotePath:
         return self
 
     absolute = resolve
@@ -114,7 +114,7 @@ class RemotePath:
         with self._access() as (system, path):
             return _stat(system.info(path))
 
-    def files(self) -> dict["RemotePath", Stat]:
+    def files(self) -> dict[RemotePath, Stat]:
         """Every object under this prefix, in order of name."""
         with suppress(FileNotFoundError), self._access() as (system, path):
             prefix = f"{path.rstrip('/')}/"
@@ -125,7 +125,7 @@ class RemotePath:
             }
         return {}
 
-    def rglob(self, pattern: str) -> Iterator["RemotePath"]:
+    def rglob(self, pattern: str) -> Iterator[RemotePath]:
         return (file for file in self.files() if file.key.match(pattern))
 
     def names(self) -> list[str]:

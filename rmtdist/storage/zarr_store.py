@@ -37,7 +37,7 @@ class _RemoteStore(Store):
     def __reduce__(self) -> tuple[Any, ...]:
         return _RemoteStore, (self.root, None)  # the right to write stays in this process
 
-    def with_read_only(self, read_only: bool = False) -> "_RemoteStore":
+    def with_read_only(self, read_only: bool = False) -> _RemoteStore:
         return _RemoteStore(self.root, None if read_only else self._guard)
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:

@@ -116,7 +116,7 @@ def _source(code: CodeType) -> str | None:
                 fresh = compile(tree, code.co_filename, "exec", dont_inherit=True)
                 if _operations(code) not in map(_operations, _named(fresh, code.co_name)):
                     return None
-    except (OSError, SyntaxError, ValueError):
+    except OSError, SyntaxError, ValueError:
         return None
     found = [
         node

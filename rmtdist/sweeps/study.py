@@ -33,7 +33,7 @@ class Study:
     @classmethod
     def of(
         cls, cell: Cell, grid: Grid, fixed: Mapping[str, Any] | None, repeats: int, seed: int
-    ) -> "Study":
+    ) -> Study:
         fixed = {} if fixed is None else fixed
         for option, value in (("grid", grid), ("fixed", fixed)):
             if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):

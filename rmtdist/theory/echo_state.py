@@ -50,7 +50,7 @@ class EchoStateNetwork:
     @classmethod
     def random(
         cls, size: int, scale: ArrayLike = 0.9, *, kind: str = "orthogonal", seed: Seed = 0
-    ) -> "EchoStateNetwork":
+    ) -> EchoStateNetwork:
         """A reservoir of spectral radius ``scale``, with m of length 1 in a random direction.
 
         Several scales give independent blocks of equal size: repeat one to give it a larger share.

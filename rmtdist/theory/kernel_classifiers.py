@@ -66,7 +66,7 @@ class Contrast(NamedTuple):
     """tr((CₐΔC)²)."""
 
     @classmethod
-    def of(cls, source: "Mixture | Contrast") -> "Contrast":
+    def of(cls, source: Mixture | Contrast) -> Contrast:
         if isinstance(source, Contrast):
             return source
         _require_two(len(source.sizes))
@@ -80,7 +80,7 @@ class Contrast(NamedTuple):
         return cls(source.sizes, source.p, source.tau, *gaps, source.products, *along)
 
     @classmethod
-    def estimate(cls, samples: ArrayLike, labels: ArrayLike) -> "Contrast":
+    def estimate(cls, samples: ArrayLike, labels: ArrayLike) -> Contrast:
         """From labelled rows, less the bias of sample moments. The classes go in sorted order.
 
         For a training set larger than these rows, add ``._replace(sizes=...)``.

@@ -49,7 +49,7 @@ class Mixture:
         self.tau = 2 * float(self.shares @ self.traces) / self.p if tau is None else tau
 
     @classmethod
-    def of(cls, samples: ArrayLike, labels: ArrayLike, sizes: ArrayLike | None = None) -> "Mixture":
+    def of(cls, samples: ArrayLike, labels: ArrayLike, sizes: ArrayLike | None = None) -> Mixture:
         """The classes' own means and covariances, in sorted order, for draws of ``sizes`` rows."""
         groups = rows_by_class(samples, labels, least=2)
         return cls(

@@ -16,7 +16,7 @@ def numbers(name: str, value: ArrayLike | None) -> Floats:
     try:
         if value is not None and not np.iscomplexobj(value):
             return np.asarray(value, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(f"{name} must be a real number or an array of them, not {value!r}.")
 

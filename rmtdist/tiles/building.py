@@ -34,7 +34,7 @@ class Rows(NamedTuple):
     norms: np.ndarray
     positions: range
 
-    def at(self, positions: range) -> "Rows":
+    def at(self, positions: range) -> Rows:
         part = slice(positions.start - self.positions.start, positions.stop - self.positions.start)
         return Rows(self.values[part], self.norms[part], positions)
 

@@ -15,7 +15,7 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile to a serial loop that releases the GIL, so that Dask's threads run it in parallel."""
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))

@@ -34,7 +34,7 @@ class BernoulliMask:
     def order(self) -> None:
         return None
 
-    def for_rows(self, rows: range) -> "BernoulliMask":
+    def for_rows(self, rows: range) -> BernoulliMask:
         return self
 
     def pattern(self, rows: range, columns: range) -> tuple[np.ndarray, np.ndarray]:
@@ -91,7 +91,7 @@ class TileMask:
         return max(side - side % 4, 1)
 
     @classmethod
-    def draw(cls, n: int, keep: float, seed: int) -> "TileMask":
+    def draw(cls, n: int, keep: float, seed: int) -> TileMask:
         side = cls.side_for(n, keep)
         strips = -(-n // side)
         off_diagonal = (keep * (n - 1) - (side - 1)) / side
@@ -117,7 +117,7 @@ class TileMask:
             return None
         return np.random.default_rng(stream_key(self.seed, "order")).permutation(self.n)
 
-    def for_rows(self, rows: range) -> "TileMask":
+    def for_rows(self, rows: range) -> TileMask:
         """The part that a task on these rows needs."""
         first, last = rows.start // self.side, rows.stop // self.side
         return replace(self, partners=self.partners[first:last], first_strip=first)

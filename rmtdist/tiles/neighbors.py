@@ -17,13 +17,13 @@ class Nearest(NamedTuple):
     indices: np.ndarray
 
     @classmethod
-    def none_yet(cls, rows: int, count: int, dtype: np.dtype) -> "Nearest":
+    def none_yet(cls, rows: int, count: int, dtype: np.dtype) -> Nearest:
         return cls(np.full((rows, count), np.inf, dtype), np.full((rows, count), -1, np.int32))
 
-    def part(self, rows: slice) -> "Nearest":
+    def part(self, rows: slice) -> Nearest:
         return Nearest(self.distances[rows], self.indices[rows])
 
-    def absorb(self, other: "Nearest") -> None:
+    def absorb(self, other: Nearest) -> None:
         _absorb(*self, *other)
 
 

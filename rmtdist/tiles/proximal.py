@@ -58,13 +58,13 @@ class GroupNorm:
     weight: np.ndarray
 
     @classmethod
-    def from_labels(cls, labels: ArrayLike) -> "GroupNorm":
+    def from_labels(cls, labels: ArrayLike) -> GroupNorm:
         """Entries with one label vanish together. A group's weight is the root of its size."""
         _, owner, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         return cls(owner, np.full(len(sizes), -1), np.sqrt(sizes))
 
     @classmethod
-    def from_parents(cls, parents: ArrayLike, weights: ArrayLike = 1.0) -> "GroupNorm":
+    def from_parents(cls, parents: ArrayLike, weights: ArrayLike = 1.0) -> GroupNorm:
         """A tree in which an entry is 0 whenever its parent is. A root's parent is -1.
 
         Each entry heads a group, of itself and its descendants.
@@ -91,7 +91,7 @@ class GroupNorm:
     @classmethod
     def from_groups(
         cls, groups: Iterable[Sequence[int]], size: int, weights: ArrayLike = 1.0
-    ) -> "GroupNorm":
+    ) -> GroupNorm:
         """Each group as a list of positions. An entry in none gets its own, of weight 1."""
         members = [np.unique(np.asarray(group)) for group in groups]
         weight = _weights(weights, len(members))
@@ -140,7 +140,7 @@ class GroupNorm:
             above = further
         return above
 
-    def restricted(self, entries: np.ndarray) -> "GroupNorm":
+    def restricted(self, entries: np.ndarray) -> GroupNorm:
         """The norm of vectors that are 0 outside these entries."""
         kept, reached = np.zeros(len(self.parent), bool), self.owner[entries]
         while len(reached):

@@ -29,7 +29,7 @@ class Strip(NamedTuple):
     weights: np.ndarray | None
     """A graph's are float32, and never 0. None if every entry is 1."""
 
-    def to_scipy(self, n: int, dtype: DTypeLike) -> "csr_array":
+    def to_scipy(self, n: int, dtype: DTypeLike) -> csr_array:
         from scipy.sparse import csr_array
 
         offsets, columns, weights = self
@@ -68,14 +68,14 @@ class Adjacency:
         cuts = {0, *np.searchsorted(offsets, shares).tolist(), len(offsets) - 1}
         return [range(*ends) for ends in pairwise(sorted(cuts))]
 
-    def to_scipy(self, dtype: DTypeLike) -> "csr_array":
+    def to_scipy(self, dtype: DTypeLike) -> csr_array:
         from scipy.sparse import vstack
 
         n = self.strips[-1].stop
         return vstack([self.read(rows).to_scipy(n, dtype) for rows in self.strips], format="csr")
 
     @classmethod
-    def of(cls, matrix: "csr_array") -> "Adjacency":
+    def of(cls, matrix: csr_array) -> Adjacency:
         return cls(matrix.indptr, matrix.indices, matrix.data, cut_strips(matrix.indptr))
 
 

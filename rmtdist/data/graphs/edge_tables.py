@@ -140,6 +140,6 @@ class FrameEdges(EdgeTable):
 def _as_arrow(column: pd.Series) -> pa.Array:
     try:
         values = pa.array(column)
-    except (pa.ArrowException, OverflowError):  # numbers among names, say
+    except pa.ArrowException, OverflowError:  # numbers among names, say
         values = pa.array(column.astype("string"))
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values

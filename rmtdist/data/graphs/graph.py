@@ -98,7 +98,7 @@ class Graph:
             "isolated_nodes": self.n - int(sum(map(np.count_nonzero, linked)))
         }
 
-    def to_scipy(self, *, dtype: DTypeLike = np.float64) -> "csr_array":
+    def to_scipy(self, *, dtype: DTypeLike = np.float64) -> csr_array:
         """A copy of the whole adjacency, in memory."""
         return self.adjacency.to_scipy(dtype)
 

@@ -106,7 +106,7 @@ def _weights(
         value = data.get(key, defaults.get(key))
         try:
             values[index] = np.nan if value is None else float(value)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(
                 f"{place(index)} has the {key} {value!r}, which is not a number. Correct it, or "
                 f"{IGNORE_WEIGHTS}."

@@ -20,7 +20,7 @@ def read_graph_object(source: Any, columns: Columns, weight: Weight, space: Work
     if isinstance(source, list) and source:
         try:
             source = pd.DataFrame(source) if isinstance(source[0], tuple) else np.array(source)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError("The rows of this list differ in length. Even them.") from None
         if isinstance(source, pd.DataFrame):
             return read_edge_list(FrameEdges(source), columns, weight, space)

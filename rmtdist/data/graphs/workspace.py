@@ -26,7 +26,7 @@ class Workspace:
     """Whether the graph that is built may have negative weights."""
 
     @classmethod
-    def of(cls, memory: Memory) -> "Workspace":
+    def of(cls, memory: Memory) -> Workspace:
         budget = Budget.of(memory)
         return cls(budget, budget.spare // 8, min(max(budget.spare // 300, 2**16), 2**23))
 

@@ -60,6 +60,10 @@ def cluster(
     normalize: Annotated[
         str | None, Option(metavar="HOW", help="center or degree. [default: degree for knn]")
     ] = None,
+    accuracy: Annotated[
+        float | None,
+        Option(metavar="A", help="Approximate the rbf kernel to this overlap, such as 0.98."),
+    ] = None,
     gamma: o.Gamma = None,
     degree: o.Degree = None,
     coef0: o.Coef0 = None,

@@ -8,6 +8,8 @@ import numpy as np
 
 from rmtdist.data.samples import Samples
 from rmtdist.errors import InputError
+from rmtdist.methods.accuracy import Accuracy, approximate, exact_is_out_of_reach, landmark_factor
+from rmtdist.methods.approximate_graph import ApproximateGraph, exact_graph_is_slow
 from rmtdist.methods.cluster_checks import (
     checked_degrees,
     refuse_narrow_puncturing,
@@ -23,15 +25,17 @@ from rmtdist.methods.embedding import (
 from rmtdist.methods.kmeans import kmeans
 from rmtdist.operators import Operator
 from rmtdist.operators.kernel import kernel_operator
+from rmtdist.operators.landmarks import LandmarkFactor
 from rmtdist.operators.options import KernelOptions
 from rmtdist.operators.scaling import Scaling, scaling_for
 from rmtdist.operators.sparse import SparseOperator
-from rmtdist.runtime.memory import Memory
+from rmtdist.runtime.memory import Budget, Memory
 from rmtdist.runtime.plan import Plan
 from rmtdist.solvers.sizing import solver_sizes, usual_vectors
 
 _GRAPH_SEPARATES_ABOVE = 0.8
 _GAP_TOO_FINE_FOR_FLOAT32 = 1e-5
+_ACCURACY_AT_SCALE = 0.98
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,9 @@ class Found:
     scaling: Scaling
     plan: Plan
     dtype: np.dtype
+    accuracy: Accuracy | None = None
+    recall: float | None = None
+    """Of the neighbour graph, if that is approximate."""
 
 
 @dataclass(frozen=True)
@@ -51,43 +58,91 @@ class Job:
     tol: float | None
     memory: Memory
     automatic: bool
+    accuracy: float | None = None
 
     @property
     def normalize(self) -> str:
         return self.asked_normalize or ("degree" if self.options.kernel == "knn" else "center")
 
-    def using(self, **options: Any) -> "Job":
+    @property
+    def target(self) -> float | None:
+        """The accuracy asked for, or the one that `auto` settles for on very many rows."""
+        dense = self.automatic and self.options.kernel == "rbf"
+        return (
+            _ACCURACY_AT_SCALE if dense and exact_is_out_of_reach(self.samples) else self.accuracy
+        )
+
+    def using(self, **options: Any) -> Job:
         return replace(self, options=replace(self.options, **options))
 
     def labels(self, found: Found, count: Count | None) -> np.ndarray:
         labels = kmeans(found.embedding.coordinates, self.k, self.options.seed)
         return count.steered(found.embedding.coordinates, labels) if count else labels
 
-    def kernel(self) -> tuple[Operator, Scaling]:
+    def scaling(self) -> Scaling:
         # The rows of a centred linear kernel sum to zero, which leaves no degrees to divide by.
         center = (self.options.kernel, self.normalize) != ("linear", "degree")
-        scaling = scaling_for(self.samples, self.options, center=center)
+        return scaling_for(self.samples, self.options, center=center)
+
+    def plan(self) -> Plan | None:
+        factor = self.target and self._factor(self.target, self.scaling())
+        return factor.plan if isinstance(factor, LandmarkFactor) else self.kernel()[0].plan
+
+    def kernel(self) -> tuple[Operator, Scaling]:
+        scaling = self.scaling()
         refuse_narrow_puncturing(self.options, scaling)
         vectors = usual_vectors(self.k)
-        kernel = kernel_operator(
-            self.samples, self.options, scaling, self.memory, vectors=vectors, unbiased=True
-        )
+        if self.automatic and self.options.kernel == "knn" and exact_graph_is_slow(self.samples):
+            kernel: Operator = ApproximateGraph(
+                self.samples,
+                scaling.preparation,
+                Budget.of(self.memory),
+                neighbors=self.options.neighbors,
+                vectors=vectors,
+                seed=self.options.seed,
+            )
+        else:
+            kernel = kernel_operator(
+                self.samples, self.options, scaling, self.memory, vectors=vectors, unbiased=True
+            )
         # A basis that cannot fit is refused before the kernel is built.
         solver_sizes(kernel, max(self.k - 1, 1))
         return kernel, scaling
 
     def solve(self) -> Found:
+        if (target := self.target) is None:
+            return self._solve_exactly()
+        scaling = self.scaling()
+        found, accuracy = approximate(
+            self._factor(target, scaling),
+            self.k - 1,
+            target,
+            self.normalize,
+            self.options.seed,
+            last_resort=exact_is_out_of_reach(self.samples),
+        )
+        if found is None:
+            return replace(self._solve_exactly(), accuracy=accuracy)
+        embedding = Embedding.of(found.pairs, found.degrees)
+        return Found(embedding, scaling, found.factor.plan, found.factor.dtype, accuracy)
+
+    def _factor(self, accuracy: float, scaling: Scaling) -> LandmarkFactor | str:
+        samples, k = self.samples, max(self.k - 1, 1)
+        return landmark_factor(samples, self.options, scaling, self.memory, accuracy, k)
+
+    def _solve_exactly(self) -> Found:
         kernel, scaling = self.kernel()
         embedding = self._embed(kernel, scaling)
+        recall = kernel.recall if isinstance(kernel, ApproximateGraph) else None
         too_fine = kernel.dtype == np.float32 and embedding.gap < _GAP_TOO_FINE_FOR_FLOAT32
         if too_fine and self.options.dtype is None:
             if not isinstance(kernel, SparseOperator):
                 del kernel
-                return self.using(dtype="float64").solve()
+                return self.using(dtype="float64")._solve_exactly()
             kernel = kernel.astype(np.float64)
             embedding = self._embed(kernel, scaling)
         assert kernel.plan is not None
-        return Found(embedding, scaling, kernel.plan, kernel.dtype)
+        return Found(embedding, scaling, kernel.plan, kernel.dtype, recall=recall)
 
     def _embed(self, kernel: Operator, scaling: Scaling) -> Embedding:
         refuse_underflow(kernel, self.options, scaling)

@@ -76,6 +76,11 @@ def cluster_dataset(job: Job, found: Found | None, reason: str, count: Count | N
         "withheld": prediction.withheld,
         "summary": " ".join(str(sentence) for sentence in sentences if sentence),
     }
+    if found and found.accuracy:
+        variables["estimated_accuracy"] = found.accuracy.estimate
+        variables["evaluated_share"] = found.accuracy.share
+    if found and found.recall is not None:
+        variables["recall"] = found.recall
     variables |= prediction.variables | evidence | scored
     return xr.Dataset(variables, sample_coordinates(samples), attrs)
 
@@ -95,6 +100,10 @@ def _method_sentences(job: Job, found: Found, reason: str) -> str:
     text = f"Used {graph if options.kernel == 'knn' else f'the {options.name} kernel'}"
     text += f" with gamma {gamma:.3g}" if gamma else ""
     text += f": {reason}." if job.automatic else "."
+    if found.accuracy:
+        text += f" {found.accuracy.sentence}"
+    if found.recall is not None:
+        text += f" The graph is approximate: it has {found.recall:.0%} of the true neighbours."
     if found.embedding.gap < _GAP_OF_A_TIE:
         text += f" Eigenvalues {job.k - 1} and {job.k} are equal, so other clusterings are as good."
     return text

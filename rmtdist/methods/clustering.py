@@ -8,6 +8,7 @@ import xarray as xr
 from rmtdist.checks import one_of, positive_number, whole_number
 from rmtdist.data import open_samples, recorded_options, split_options
 from rmtdist.errors import InputError
+from rmtdist.methods.accuracy import checked_accuracy
 from rmtdist.methods.cluster_checks import refuse_too_few_rows
 from rmtdist.methods.cluster_count import count_clusters
 from rmtdist.methods.cluster_job import Job, choose_kernel, match_count
@@ -25,6 +26,7 @@ def cluster(
     *,
     kernel: KernelChoice = "auto",
     normalize: str | None = None,
+    accuracy: float | None = None,
     tol: float | None = None,
     memory: Memory = None,
     **options: Any,
@@ -43,10 +45,13 @@ def cluster(
         Left out, it is estimated. It is 1 if the rows fall into no separate groups.
     kernel
         ``"auto"`` uses the nearest-neighbour graph if it separates k groups, and else ``"rbf"``,
-        which ``gamma``, ``keep_kernel`` or ``keep_data`` also imply. Or any of `kernel_matrix`.
+        which ``gamma``, ``accuracy`` or puncturing also imply. Or any of `kernel_matrix`.
     normalize
         ``"center"`` for P K P, the default for dense kernels, or ``"degree"`` for D^-½ K D^-½,
         the default for ``"knn"``.
+    accuracy
+        Approximate the kernel, as cheaply as keeps the overlap |VᵀU|²/(k - 1) of its eigenvectors
+        with the exact ones above this. Adds ``estimated_accuracy`` and ``evaluated_share``.
     tol
         The bound on the eigenvectors' residuals, as for `eigenpairs`.
     memory
@@ -57,7 +62,7 @@ def cluster(
         and the others of `kernel_matrix`.
     """
     selection, kernel_options = split_options(options)
-    job = _checked_job(data, k, kernel, normalize, tol, memory, selection, kernel_options)
+    job = _checked_job(data, k, kernel, normalize, accuracy, tol, memory, selection, kernel_options)
     free_neighbors, count = "neighbors" not in kernel_options, None
     if k is None:
         count = count_clusters(job.samples, job.options, memory)
@@ -75,7 +80,8 @@ def cluster(
         job, found, reason = choose_kernel(job)
     result = cluster_dataset(job, found, reason, count)
     asked = {"k": k, "kernel": kernel, "normalize": normalize, "tol": tol, "memory": memory}
-    result.attrs |= describe("cluster", vars(job.options) | asked | recorded_options(selection))
+    asked |= {"accuracy": accuracy} | recorded_options(selection)
+    result.attrs |= describe("cluster", vars(job.options) | asked)
     return result
 
 
@@ -85,17 +91,18 @@ def plan_cluster(
     *,
     kernel: KernelChoice = "auto",
     normalize: str | None = None,
+    accuracy: float | None = None,
     tol: float | None = None,
     memory: Memory = None,
     **options: Any,
 ) -> list[Plan]:
     """The plan of `cluster`, and for ``kernel="auto"`` also the one it may fall back to."""
     selection, kernel_options = split_options(options)
-    job = _checked_job(data, k, kernel, normalize, tol, memory, selection, kernel_options)
+    job = _checked_job(data, k, kernel, normalize, accuracy, tol, memory, selection, kernel_options)
     if job.automatic:
         job = job.using(neighbors=min(job.options.neighbors, max(job.samples.n, 2)))
     jobs = [job, job.using(kernel="rbf")] if job.automatic else [job]
-    return [plan for each in jobs if (plan := each.kernel()[0].plan)]
+    return [plan for each in jobs if (plan := each.plan())]
 
 
 def _checked_job(
@@ -103,6 +110,7 @@ def _checked_job(
     k: int | None,
     kernel: KernelChoice,
     normalize: str | None,
+    accuracy: float | None,
     tol: float | None,
     memory: Memory,
     selection: dict[str, Any],
@@ -113,7 +121,7 @@ def _checked_job(
     automatic = False
     if not callable(kernel) and one_of("kernel", kernel, ("auto", *KERNELS)) == "auto":
         dense = KernelOptions.of("rbf", kernel_options)
-        automatic = not (dense.gamma or dense.punctured or dense.form)
+        automatic = not (dense.gamma or dense.punctured or dense.form or accuracy is not None)
         kernel = "knn" if automatic else "rbf"
     options = KernelOptions.of(kernel, kernel_options)
     if options.keep_kernel < 1 and options.name not in ("rbf", "linear"):
@@ -123,6 +131,7 @@ def _checked_job(
         )
     normalize = normalize and one_of("normalize", normalize, ("center", "degree"))
     tol = None if tol is None else positive_number("tol", tol)
+    accuracy = checked_accuracy(accuracy, options)
     samples = samples_within(open_samples(data, **selection), memory)
     refuse_too_few_rows(samples, k)
-    return Job(samples, k, options, normalize, tol, memory, automatic)
+    return Job(samples, k, options, normalize, tol, memory, automatic, accuracy)

@@ -21,6 +21,13 @@ class Embedding(NamedTuple):
     top: float
     """The largest eigenvalue, the trivial one included: the scale on which gaps are judged."""
 
+    @classmethod
+    def of(cls, pairs: Eigenpairs, degrees: np.ndarray | None) -> Embedding:
+        """From the pairs of a kernel that was normalised by these degrees, or else centred."""
+        if degrees is None:
+            return cls(pairs, pairs.vectors * np.sqrt(pairs.values.clip(0)), pairs.values[0])
+        return cls(pairs, pairs.vectors / np.sqrt(degrees)[:, None], max(pairs.values[0], 1))
+
     @property
     def gap(self) -> float:
         """How far the last eigenvalue used stands above the next, as a share of the largest."""
@@ -44,8 +51,7 @@ class ShatteredGraphError(InputError):
 
 def centered_embedding(kernel: Operator, k: int, tol: float | None, seed: int) -> Embedding:
     """The top k - 1 eigenvectors of PKP, each times the root of its eigenvalue."""
-    pairs = eigenpairs(kernel.centered(), k - 1, tol=tol, seed=seed)
-    return Embedding(pairs, pairs.vectors * np.sqrt(pairs.values.clip(0)), pairs.values[0])
+    return Embedding.of(eigenpairs(kernel.centered(), k - 1, tol=tol, seed=seed), None)
 
 
 def degree_embedding(
@@ -70,7 +76,7 @@ def degree_embedding(
         start -= np.outer(trivial, trivial @ start)
         normalized = kernel.scaled(1 / roots) - low_rank(trivial)
         pairs = eigenpairs(normalized, k - 1, tol=tol, seed=seed, start=start)
-    return Embedding(pairs, pairs.vectors / roots[:, None], max(pairs.values[0], 1))
+    return Embedding.of(pairs, roots**2)
 
 
 def _beyond_the_pieces(

@@ -27,6 +27,9 @@ class Operator(ABC):
     how its largest part is kept.
     """
 
+    accuracy: Any = None
+    """What `kernel_matrix` reached, if it was asked for an accuracy."""
+
     __array_ufunc__ = None  # so that NumPy leaves ``array @ K`` and ``scalar * K`` to this class
 
     def __init__(self, n: int, dtype: Any, plan: Plan | None = None) -> None:
@@ -40,7 +43,7 @@ class Operator(ABC):
         total += self.multiply(vectors)
 
     @abstractmethod
-    def to_dask(self) -> "Array":
+    def to_dask(self) -> Array:
         """The matrix as a lazy, chunked Dask array."""
 
     @property
@@ -52,15 +55,15 @@ class Operator(ABC):
         """Whether a product costs as little as a few sweeps over the vectors themselves."""
         return False
 
-    def persist(self) -> "Operator":
+    def persist(self) -> Operator:
         """Build now whatever the plan keeps. Otherwise the first product does."""
         return self
 
-    def scaled(self, weights: ArrayLike) -> "Operator":
+    def scaled(self, weights: ArrayLike) -> Operator:
         """``diag(weights) K diag(weights)``."""
         return _Scaled(self, one_per_row(weights, self.n, "weights"), 1.0)
 
-    def centered(self) -> "Operator":
+    def centered(self) -> Operator:
         """``P K P``, where P removes a vector's mean."""
         return _Centered(self)
 
@@ -82,24 +85,24 @@ class Operator(ABC):
     def __rmatmul__(self, vectors: ArrayLike) -> np.ndarray:
         return (self @ np.transpose(vectors)).T
 
-    def __add__(self, other: "Operator") -> "Operator":
+    def __add__(self, other: Operator) -> Operator:
         if not isinstance(other, Operator):
             return NotImplemented
         if other.n != self.n:
             raise InputError(f"Cannot add operators of shapes {self.shape} and {other.shape}.")
         return _Sum(self, other)
 
-    def __mul__(self, factor: float) -> "Operator":
+    def __mul__(self, factor: float) -> Operator:
         if not isinstance(factor, Real):
             return NotImplemented
         return _Scaled(self, None, float(factor))
 
     __rmul__ = __mul__
 
-    def __neg__(self) -> "Operator":
+    def __neg__(self) -> Operator:
         return -1 * self
 
-    def __sub__(self, other: "Operator") -> "Operator":
+    def __sub__(self, other: Operator) -> Operator:
         return self + -other
 
     def __repr__(self) -> str:
@@ -125,7 +128,7 @@ def one_per_row(values: ArrayLike, n: int, name: str) -> np.ndarray:
     return np.broadcast_to(array, n)
 
 
-def _chunked(array: np.ndarray) -> "Array":
+def _chunked(array: np.ndarray) -> Array:
     import dask.array as da
 
     return da.from_array(array, chunks=(_DASK_CHUNK, *array.shape[1:]), name=False)
@@ -145,7 +148,7 @@ class Deferred(Operator):
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
         return self.made.multiply(vectors)
 
-    def to_dask(self) -> "Array":
+    def to_dask(self) -> Array:
         return self.made.to_dask().astype(self.dtype)
 
     def persist(self) -> Operator:
@@ -178,7 +181,7 @@ class _Scaled(_Derived):
         product *= self._factor * weights
         return product
 
-    def to_dask(self) -> "Array":
+    def to_dask(self) -> Array:
         matrix = self._factor * self._inner.to_dask()
         return matrix if self._weights is None else matrix * self._weights * self._weights[:, None]
 
@@ -189,7 +192,7 @@ class _Centered(_Derived):
         product -= product.mean(axis=0, dtype=np.float64)
         return product
 
-    def to_dask(self) -> "Array":
+    def to_dask(self) -> Array:
         means = self._inner.multiply(np.full((self.n, 1), 1 / self.n))
         return self._inner.to_dask() - means - means.T + means.mean()
 
@@ -204,7 +207,7 @@ class Reordered(_Derived):
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
         return self._inner.multiply(vectors[self._order])[self._inverse]
 
-    def to_dask(self) -> "Array":
+    def to_dask(self) -> Array:
         return self._inner.to_dask()[self._inverse][:, self._inverse]
 
 
@@ -225,7 +228,7 @@ class _Sum(_Derived):
         self._second.add_product(vectors, product)
         return product
 
-    def to_dask(self) -> "Array":
+    def to_dask(self) -> Array:
         return self._inner.to_dask() + self._second.to_dask()
 
     def persist(self) -> Operator:
@@ -253,7 +256,7 @@ class _LowRank(Operator):
 
     __rmul__ = __mul__
 
-    def to_dask(self) -> "Array":
+    def to_dask(self) -> Array:
         return _chunked(self._columns * self._weights) @ _chunked(self._columns).T
 
 
@@ -270,7 +273,7 @@ class _Diagonal(Operator):
     def add_product(self, vectors: np.ndarray, total: np.ndarray) -> None:
         add_scaled_rows(self._values, vectors, total)
 
-    def to_dask(self) -> "Array":
+    def to_dask(self) -> Array:
         import dask.array as da
 
         return da.diag(_chunked(self._values))

@@ -22,7 +22,7 @@ from rmtdist.tiles.rows import Preparation
 
 _SPAN = 1024
 MOST_FEATURES_FOR_A_TREE = 8
-_BYTES_PER_NEIGHBOR = 64  # the lists, and the copies that make them symmetric and scale them
+BYTES_PER_NEIGHBOR = 64  # the lists, and the copies that make them symmetric and scale them
 # Rounding may swap neighbours whose squared distances differ by this share, and no others.
 _TOLERATED_ERROR = 1e-3
 
@@ -40,27 +40,34 @@ def neighbor_graph(
         groups.layout,
         bytes_per_entry=0,
         flops_per_entry=0,
-        held=groups.held + _BYTES_PER_NEIGHBOR * n * options.neighbors,
+        held=groups.held + BYTES_PER_NEIGHBOR * n * options.neighbors,
         per_thread=groups.per_thread + 8 * _SPAN**2 + 200 * groups.layout.group_rows * others,
         on_disk=groups.on_disk,
         vectors=vectors,
     )
-    entries = 3 * n * options.neighbors // 2  # about half of the neighbours are mutual
-    by_tree = samples.in_memory and samples.p <= MOST_FEATURES_FOR_A_TREE
+    entries, by_tree = graph_entries(n, options.neighbors), searched_by_tree(samples)
     flops = 2e6 * n + (0 if by_tree else n**2 * (samples.p + 30))
     reason = "the graph is sparse, and distances are dropped once they are searched"
     plan = plan_without_panels(demand, budget, RESIDENT, reason, flops)
 
     def make() -> Adjacency:
         if by_tree:
-            return _symmetric(_search_tree(samples, preparation, others))
+            return symmetric_graph(_search_tree(samples, preparation, others))
         nearest, norms = _search_tiles(cut(preparation), others, preparation.dtype)
         if options.dtype is None and not clear_of_rounding(nearest, norms):
             precise = replace(preparation, dtype=np.dtype(np.float64))
             nearest, _ = _search_tiles(cut(precise), others, precise.dtype)
-        return _symmetric(nearest.indices)
+        return symmetric_graph(nearest.indices)
 
     return SparseOperator(SparsePanels(make, n, entries, preparation.dtype, plan))
+
+
+def graph_entries(n: int, neighbors: int) -> int:
+    return 3 * n * neighbors // 2  # about half of the neighbours are mutual
+
+
+def searched_by_tree(samples: Samples) -> bool:
+    return samples.in_memory and samples.p <= MOST_FEATURES_FOR_A_TREE
 
 
 def _search_tiles(groups: Groups, count: int, dtype: np.dtype) -> tuple[Nearest, np.ndarray]:
@@ -103,12 +110,17 @@ def _search_tree(samples: Samples, preparation: Preparation, count: int) -> np.n
 
     points = (samples.values - preparation.shift) * preparation.scale
     found = KDTree(points).query(points, count + 1, workers=local_threads())[1]
-    own = found == np.arange(samples.n)[:, None]
+    return without_own(found, np.arange(samples.n))
+
+
+def without_own(found: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """The lists of the rows at ``positions``, each shorter by the row itself."""
+    own = found == positions[:, None]
     own[:, -1] |= ~own.any(axis=1)  # a row with many duplicates may not be in its own list
-    return found[~own].reshape(samples.n, count).astype(np.int32)
+    return found[~own].reshape(len(found), -1).astype(np.int32)
 
 
-def _symmetric(indices: np.ndarray) -> Adjacency:
+def symmetric_graph(indices: np.ndarray) -> Adjacency:
     n = len(indices)
     listed = np.column_stack([np.arange(n, dtype=np.int32), indices])
     listed.sort(axis=1)

@@ -44,9 +44,11 @@ def rbf(inner: np.ndarray, left: np.ndarray, right: np.ndarray, *, offset: float
 
 def rbf_remainder(inner: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The RBF kernel less its linear part ``exp(-|x|² - |y|²) (1 + 2 x·y)``."""
-    linear_part = 2 * inner + 1
-    linear_part *= np.exp(-left)[:, :, None]
-    linear_part *= np.exp(-right)[:, None, :]
+    heights = np.exp(-left), np.exp(-right)
+    if inner.dtype == np.float32:
+        _remainder_in_one_sweep(inner, left, right, *heights)
+        return inner
+    linear_part = (2 * inner + 1) * heights[0][:, :, None] * heights[1][:, None, :]
     return np.subtract(rbf(inner, left, right), linear_part, out=inner)
 
 
@@ -91,6 +93,24 @@ def _rbf_in_one_sweep(inner: np.ndarray, left: np.ndarray, right: np.ndarray, of
             for j in range(inner.shape[2]):
                 exponent = _negative_squared_distance(inner[t, i, j], own, right[t, j])
                 inner[t, i, j] = _exp(exponent) - offset
+
+
+@compiled
+def _remainder_in_one_sweep(
+    inner: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    left_heights: np.ndarray,
+    right_heights: np.ndarray,
+) -> None:
+    for t in range(inner.shape[0]):
+        for i in range(inner.shape[1]):
+            own, height = left[t, i], left_heights[t, i]
+            for j in range(inner.shape[2]):
+                product = inner[t, i, j]
+                linear_part = (product + product + np.float32(1)) * height * right_heights[t, j]
+                exponent = _negative_squared_distance(product, own, right[t, j])
+                inner[t, i, j] = _exp(exponent) - linear_part
 
 
 @compiled

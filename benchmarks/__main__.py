@@ -22,6 +22,17 @@ MODULES = {
     "sweep-scale": "sweeps",
     "phase-spike": "sweeps",
     "phase-puncturing": "sweeps",
+    "accuracy-images": "accuracy",
+    "accuracy-mixture": "accuracy",
+    "density": "density",
+    "ridge": "ridge",
+    "forecast": "forecast",
+    "random-features": "random_features",
+    "robust": "covariance",
+    "sparse-pca": "sparse_pca",
+    "cut": "cuts",
+    "lasso-tall": "lasso",
+    "lasso-wide": "lasso",
 }
 
 

@@ -12,19 +12,36 @@ _HOMES = {
     "assign": "methods.assigning",
     "cluster": "methods.clustering",
     "communities": "methods.communities",
+    "covariance": "methods.covariance",
     "eigenpairs": "solvers",
     "extract_features": "data.features",
-    "kernel_matrix": "operators",
+    "forecast": "methods.forecast",
+    "kernel_matrix": "methods.kernel_matrix",
+    "kernel_pca": "methods.kernel_pca",
+    "kernel_ridge": "methods.kernel_ridge",
+    "learn_dictionary": "methods.dictionary",
+    "lssvm": "methods.lssvm",
+    "max_cut": "methods.max_cut",
+    "minimize_submodular": "methods.submodular",
+    "nmf": "methods.nmf",
+    "normalized_cut": "methods.normalized_cut",
     "open_graph": "data",
     "open_results": "results",
     "open_samples": "data",
+    "pca": "methods.pca",
     "plot": "figures",
+    "random_feature_ridge": "methods.random_features",
+    "regularization_path": "methods.regularization",
+    "ridge": "methods.ridge",
     "run_workflow": "sweeps",
     "save_results": "results",
+    "semi_supervised": "methods.semi_supervised",
+    "sparse_pca": "methods.sparse_pca",
+    "spectral_density": "methods.density",
     "spectrum": "methods.spectrum",
     "sweep": "sweeps",
 }
-_PACKAGES = ("data", "operators", "theory")
+_PACKAGES = ("data", "estimators", "operators", "theory")
 
 __all__ = ["ComputationError", "ConvergenceError", "InputError", "RmtdistError"]
 __all__ += [*_HOMES, *_PACKAGES]

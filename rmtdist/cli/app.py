@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rmtdist.cli import assign, features, graphs, samples, workflows
+from rmtdist.cli import assign, covariance, cut, features, forecast, graphs, samples, workflows
 from rmtdist.errors import InputError, RmtdistError
 
 app = typer.Typer(
@@ -60,6 +60,9 @@ for _command in (
     assign.assign,
     features.features,
     graphs.communities,
+    covariance.covariance,
+    forecast.forecast,
+    cut.cut,
     samples.example,
     workflows.run,
     workflows.status,

@@ -16,7 +16,7 @@ _MOST_LISTED = 10
 
 
 def run_method(
-    method: Callable[..., "xr.Dataset"],
+    method: Callable[..., xr.Dataset],
     planner: Callable[..., Any] | None,
     /,
     *,
@@ -66,13 +66,13 @@ def _print_plans(plans: list[Any], *, as_json: bool) -> None:
     print(json.dumps([{name: getattr(plan, name) for name in fields} for plan in plans]))
 
 
-def _as_text(result: "xr.Dataset") -> str:
+def _as_text(result: xr.Dataset) -> str:
     lines = [result.attrs["summary"]]
     if set_aside := result.attrs.get("set_aside"):
         lines.append(
             f"Set aside: {_listed([f'{name} ({why})' for name, why in set_aside.items()])}"
         )
-    if not (table := result_table(result)):
+    if not (table := result_table(result)) and "eigenvalue" in result:
         values = [f"{value:.4g}" for value in result.eigenvalue.values]
         lines.append(f"Eigenvalues: {_listed(values)}")
     width = min(shutil.get_terminal_size((100, 24)).columns, 100)
@@ -85,7 +85,7 @@ def _listed(items: list[str]) -> str:
     return ", ".join(items[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def _as_json(result: "xr.Dataset") -> str:
+def _as_json(result: xr.Dataset) -> str:
     """The attributes, and every variable but the large matrices. A missing value is null."""
     from rmtdist.results.provenance import json_safe
 

@@ -20,6 +20,12 @@ _MODULES = {
     "assign": "rmtdist.figures.cluster",
     "cluster": "rmtdist.figures.cluster",
     "communities": "rmtdist.figures.communities",
+    "covariance": "rmtdist.figures.covariance",
+    "forecast": "rmtdist.figures.forecast",
+    "max_cut": "rmtdist.figures.max_cut",
+    "regularization_path": "rmtdist.figures.regularization",
+    "sparse_pca": "rmtdist.figures.sparse_pca",
+    "spectral_density": "rmtdist.figures.density",
     "spectrum": "rmtdist.figures.spectrum",
     "sweep": "rmtdist.figures.sweep",
 }
@@ -42,7 +48,7 @@ def plot(
     path: Place | None = None,
     *,
     figure: str | None = None,
-) -> "Figure":
+) -> Figure:
     """Draw a result, or the one stored at a path, and write it to ``path`` if that is given.
 
     The figure is an ordinary Matplotlib one, which pyplot does not know of. It shows in a
@@ -73,7 +79,7 @@ def plot(
     return drawn
 
 
-def write_figure(figure: "Figure", path: Location) -> None:
+def write_figure(figure: Figure, path: Location) -> None:
     from rmtdist.figures.style import save_figure
 
     with replacing(path) as draft:

@@ -33,6 +33,8 @@ _METHODS = {
     "spectrum": _Method("rmtdist.methods.spectrum", "rmtdist.operators:kernel_matrix"),
     "cluster": _Method("rmtdist.methods.clustering", "rmtdist.operators:kernel_matrix"),
     "communities": _Method("rmtdist.methods.communities"),
+    "covariance": _Method("rmtdist.methods.covariance"),
+    "forecast": _Method("rmtdist.methods.forecast"),
 }
 
 

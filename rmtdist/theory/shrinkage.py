@@ -1,0 +1,159 @@
+"""The true variance along each eigenvector of a sample covariance, from its eigenvalues alone.
+
+Each function takes all p eigenvalues of ``XᵀX/n``, zeros included, and ``n_samples=n``. For
+centred data pass ``n - 1``, and divide by it.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rmtdist.checks import one_of, whole_number
+from rmtdist.errors import InputError
+from rmtdist.theory.parameters import Floats, finite, require
+from rmtdist.theory.pole_map import in_blocks
+from rmtdist.theory.spikes import spike_alignment, spike_strength
+from rmtdist.theory.tracy_widom import top_eigenvalue_scaling
+
+Loss = Literal["frobenius", "operator", "stein"]
+
+_TRACY_WIDOM_99 = 2.023449
+_ROUNDING = 1e-14  # of the largest eigenvalue
+_NOISE_STEPS = 30
+_ROOT_5 = np.sqrt(5)
+
+
+class SpikedFit(NamedTuple):
+    noise: float
+    """The variance of the white noise."""
+    strengths: Floats
+    """Of the spikes, strongest first, in units of the noise."""
+
+
+def fit_spikes(eigenvalues: ArrayLike, *, n_samples: int) -> SpikedFit:
+    """The white noise and the spikes above it, estimated together (Kritchman and Nadler).
+
+    Pure noise shows a spike once in a hundred draws. A wider bulk is read as many spikes.
+    """
+    values, n = np.sort(_checked(eigenvalues))[::-1], whole_number("n_samples", n_samples)
+    p, rank = len(values), np.count_nonzero(values)
+    fit = SpikedFit(float(values.mean()), np.empty(0))
+    for k in range(1, min(n, rank) - 1):
+        center, scale = top_eigenvalue_scaling(n - k + 1, p - k + 1)
+        if values[k - 1] <= fit.noise * (n - k + 1) / n * (center + _TRACY_WIDOM_99 * scale):
+            break
+        ratio, rest = (p - k) / n, values[k:].sum()
+        noise = rest / (p - k)
+        for _ in range(_NOISE_STEPS):
+            strengths = np.fmax(spike_strength(values[:k] / noise, ratio=ratio), np.sqrt(ratio))
+            # A spike's eigenvalue holds some of the noise: λ/σ² exceeds 1 + w by this much.
+            taken = np.sum(ratio * (1 + 1 / strengths))
+            noise, before = (rest + noise * taken) / (p - k), noise
+            if abs(noise - before) < 1e-9 * noise:
+                break
+        fit = SpikedFit(float(noise), strengths)
+    return fit
+
+
+def spiked_shrinkage(eigenvalues: ArrayLike, *, n_samples: int, loss: Loss = "frobenius") -> Floats:
+    """The best eigenvalues for a few spikes in white noise (Donoho, Gavish and Johnstone).
+
+    In units of the noise the bulk becomes 1, and a spike of strength w and alignment ζ becomes
+    ``1 + wζ`` (Frobenius loss), ``1 + w`` (operator) or ``(1 + w)/(ζ + (1 + w)(1 - ζ))`` (Stein).
+    """
+    values = _checked(eigenvalues)
+    noise, w = fit_spikes(values, n_samples=n_samples)
+    aligned = spike_alignment(w, ratio=(len(values) - len(w)) / n_samples)
+    best = {
+        "frobenius": 1 + w * aligned,
+        "operator": 1 + w,
+        "stein": (1 + w) / (aligned + (1 + w) * (1 - aligned)),
+    }
+    shrunk = np.full(len(values), noise)
+    shrunk[np.argsort(-values)[: len(w)]] *= best[one_of("loss", loss, best)]
+    return shrunk
+
+
+def nonlinear_shrinkage(eigenvalues: ArrayLike, *, n_samples: int) -> Floats:
+    """The best eigenvalues for any population spectrum: `analytical_shrinkage`, made steady.
+
+    The values keep their order and their sum. Where they differ from linear shrinkage by no more
+    than their own noise, which matters when n is small or under p, they move towards it.
+    """
+    from scipy.optimize import isotonic_regression  # slow to import
+
+    values = _checked(eigenvalues)
+    shrunk = analytical_shrinkage(values, n_samples=n_samples)
+    order = np.argsort(values)[-np.count_nonzero(shrunk) :]
+    unit, n, p = values[order].mean(), n_samples, len(order)
+    seen, curved = values[order] / unit, isotonic_regression(shrunk[order] / unit).x
+    # Linear shrinkage, with the oracle-approximating share of Chen, Wiesel, Eldar and Hero.
+    noise = ((1 - 2 / p) * (seen @ seen) + p * p) / (n + 1 - 2 / p) if p > 1 else 1.0
+    share = noise / max(noise, ((seen - 1) ** 2).sum())
+    straight = (1 - share) * seen + share
+    gaps, doubt = np.log(curved / curved.mean() / straight), min(p / n, 1) / n
+    blend = straight * np.exp(gaps * (1 - doubt / max(doubt, np.mean(gaps**2))))
+    shrunk[order] = unit * blend / blend.mean()
+    return shrunk
+
+
+def analytical_shrinkage(eigenvalues: ArrayLike, *, n_samples: int) -> Floats:
+    """Ledoit and Wolf's analytical estimate of the true variance along each eigenvector.
+
+    Their formula needs the density of the eigenvalues, which cannot be estimated near zero when
+    p ≈ n. There the lowest ones share one value, which comes from the resolvent instead.
+    With p ≤ n, a zero eigenvalue is an exact relation among the columns, and stays zero.
+    """
+    values, n = _checked(eigenvalues), whole_number("n_samples", n_samples)
+    rank, unit = min(np.count_nonzero(values), n), values.mean()
+    null, order = np.split(np.argsort(values), [-rank])
+    seen = values[order] / unit
+    n, p = (n, rank) if len(values) <= n else (rank, len(values))
+    shrunk = np.zeros(len(values))
+    shrunk[order] = seen / _squared_modulus(seen, n)
+    if p > n:
+        shrunk[null] = n / (p - n) / np.mean(1 / seen)
+    if unresolved := int(np.clip(2 * np.sqrt(n) - abs(n - p), 0, rank // 2)):
+        lowest = np.append(null, order[:unresolved]) if p > n else order[:unresolved]
+        shrunk[lowest] = _near_zero(seen, n, p, seen[unresolved - 1])
+    return unit * shrunk
+
+
+def _squared_modulus(seen: Floats, n: int) -> Floats:
+    """``|λ·m(λ)|²`` for the companion's Stieltjes transform m, by an Epanechnikov kernel."""
+    widths = seen * n ** (-1 / 3)
+
+    def smoothed(points: Floats) -> Floats:
+        x = (points[:, None] - seen) / widths
+        parabola = 3 / (4 * _ROOT_5) * (1 - x * x / 5)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            log = np.nan_to_num(np.log(abs((_ROOT_5 - x) / (_ROOT_5 + x))), posinf=0, neginf=0)
+            y = 1 / x
+            # Far from the kernel the closed form cancels, and its series does not.
+            far = -y * (1 + y * y * (1 + 15 / 7 * y * y))
+        hilbert = np.where(abs(x) > 100, far, parabola * log - 0.3 * x)
+        return np.array([np.pi * parabola.clip(0), hilbert]) @ (1 / widths)
+
+    density, hilbert = in_blocks(smoothed, seen, len(seen)) * seen / n
+    return density**2 + (1 - len(seen) / n - hilbert) ** 2
+
+
+def _near_zero(seen: Floats, n: int, p: int, reach: float) -> float:
+    """The true variance, averaged over the eigenvectors with weights ``1/(λ + reach)²``.
+
+    It is the derivative in r of ``tr C(S + r)⁻¹ = n·k/(n - k)``, with ``k = Σ λ/(λ + r)``, over
+    that of ``tr (S + r)⁻¹``.
+    """
+    inverse = 1 / (seen + reach)
+    left = 1 - seen @ inverse / n
+    return seen @ inverse**2 / left**2 / (inverse @ inverse + (p - len(seen)) / reach**2)
+
+
+def _checked(eigenvalues: ArrayLike) -> Floats:
+    values = finite("eigenvalues", eigenvalues)
+    if values.ndim != 1 or not (values > 0).any():
+        raise InputError("eigenvalues must list those of a covariance, not all of them zero.")
+    rounding = _ROUNDING * np.sqrt(len(values)) * values.max()
+    require("eigenvalues", values, values >= -rounding, "at least 0")
+    return np.where(values > rounding, values, 0.0)

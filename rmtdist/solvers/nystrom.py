@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.linalg import eigh, lapack, solve_triangular
 
+from rmtdist.solvers.thin import combinations, overlaps
+
 _STRIP = 2048
 _ROUNDING_UNITS = 30
 
@@ -47,8 +49,8 @@ class Nystrom:
     def __call__(self, residuals: np.ndarray, shift: float) -> np.ndarray:
         """A multiple of about ``(K + shift)⁻¹`` times each row."""
         dtype = self._factor.dtype
-        weights = (residuals.astype(dtype) @ self._factor) @ self._vectors
+        weights = overlaps(residuals, self._factor.T) @ self._vectors
         # The rounding of the largest eigenvalue limits how far it can be scaled down.
         floor = _ROUNDING_UNITS * np.finfo(dtype).eps * self._values.max(initial=0)
         weights /= self._values + max(shift + self._missed, floor)
-        return residuals - (self._factor @ (self._vectors @ weights.T).astype(dtype)).T
+        return residuals - combinations(weights @ self._vectors.T, self._factor.T)

@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 from rmtdist.errors import ConvergenceError, InputError
 from rmtdist.operators import Operator
 from rmtdist.runtime.progress import Advance
+from rmtdist.solvers.thin import combinations, overlaps
 from rmtdist.tiles.products import VECTOR_MULTIPLE
 
 _MOST_PASSES = 5_000
@@ -47,9 +48,9 @@ class ShiftedSystems:
         the two, or within rounding."""
         while True:
             size, coordinates = self._size, self._coordinates(shift)
-            cast = coordinates.T.astype(self._dtype)
-            values = (cast @ self._basis[:size]).astype(np.float64)
-            residuals = self._right - shift * values - cast @ self._image[:size]
+            values = combinations(coordinates.T, self._basis[:size])
+            residuals = self._right - shift * values
+            residuals -= combinations(coordinates.T, self._image[:size])
             norms = np.linalg.norm(residuals, axis=1)
             terms = np.linalg.norm(coordinates.T * (self._image_sizes[:size] + shift), axis=1)
             rounding = _ROUNDING_UNITS * np.finfo(self._dtype).eps * terms
@@ -86,7 +87,7 @@ class ShiftedSystems:
         basis, eps = self._basis[: self._size], np.finfo(self._dtype).eps
         block = block / np.linalg.norm(block, axis=1, keepdims=True).clip(1e-300)
         while True:
-            block -= (basis @ block.T.astype(self._dtype)).T @ basis
+            block -= combinations(overlaps(block, basis), basis)
             squares, rotation = np.linalg.eigh(block @ block.T)
             new = squares > max((100 * eps) ** 2, 1e-14)
             block = (rotation[:, new] / np.sqrt(squares[new])).T @ block
@@ -103,7 +104,7 @@ class ShiftedSystems:
             )
         new = slice(self._size, end := self._size + len(block))
         self._basis[new], self._image[new], self._size = block, image.T, end
-        coupling = self._basis[:end] @ self._image[new].T
+        coupling = overlaps(self._image[new], self._basis[:end]).T
         coupling[new] = (coupling[new] + coupling[new].T) / 2
         self._projected[:end, new], self._projected[new, :end] = coupling, coupling.T
         self._overlaps[new] = block @ self._right.T

@@ -45,7 +45,7 @@ class RandomFeatureRidge(MultiOutputMixin, RegressorMixin, Estimator):
             rows, self._targets(y, rows), seed=self._seed(), **options
         )
         self.alpha_ = self.result_["best_alpha"].item()
-        self.coef_ = self.result_["readout"].values.T
+        self.coef_ = self.result_["coefficient"].values.T
         self.intercept_ = self.result_["intercept"].values[()]
         return self
 

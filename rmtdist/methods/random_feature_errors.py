@@ -51,7 +51,7 @@ def random_feature_errors(
     new, wanted = _test_rows(samples, target, test, test_target, table_options)
     n, extra = samples.n, new.n if new else 0
     Budget.of(memory).require(
-        8 * (n * max(3 * n, n + 2 * extra) + 3 * (n + extra) * samples.p),
+        8 * (n * max(3 * n, 2 * n + 2 * extra) + 3 * (n + extra) * samples.p),
         f"the expected kernel of {n:,} rows (limit= takes fewer)",
     )
     inputs = InputMap.of(samples, gain=gain, scale=scale)
@@ -63,7 +63,7 @@ def random_feature_errors(
         # A fit's own penalties lie about its mean eigenvalue, which is up to n times a variance.
         alphas = usual_alphas(model.eigenvalues.sum())
     errors = model.errors(widths[:, None], alphas)
-    found = {"training_error": errors.training_error, "error": errors.validation_error}
+    found = {"training_error": errors.training_error, "error": errors.left_out_error}
     if new:
         found["test_error"] = errors.test_error
     result = xr.Dataset(

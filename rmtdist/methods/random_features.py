@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from rmtdist.checks import positive_number, whole_number
@@ -12,7 +11,9 @@ from rmtdist.data.samples import Samples
 from rmtdist.data.targets import open_with_targets
 from rmtdist.errors import InputError
 from rmtdist.methods.hidden_layer import FeaturePasses, HiddenLayer, InputMap
-from rmtdist.methods.ridge_path import RidgePath, checked_alphas, dual_ridge_path, ridge_path
+from rmtdist.methods.left_out_path import dual_path, path_bytes, primal_path, rows_to_leave_out
+from rmtdist.methods.regression_result import error_sentences, shaped_as
+from rmtdist.methods.ridge_path import RidgePath, checked_alphas, usual_alphas
 from rmtdist.results.provenance import describe
 from rmtdist.runtime.memory import Budget, Memory
 from rmtdist.theory.activations import ActivationName, activation_named
@@ -26,8 +27,6 @@ _SHARE_FOR_SAMPLES = 0.1
 class _Fit(NamedTuple):
     layer: HiddenLayer
     path: RidgePath
-    trusted: np.ndarray
-    """Whether rounding leaves the fit at each penalty intact."""
     readout: np.ndarray
     means: np.ndarray
 
@@ -48,7 +47,7 @@ def random_feature_ridge(
     """Fit ``target ≈ σ(gain·(zWᵀ + b))·β + intercept`` with standard normal W and b.
 
     z is a row, centred and scaled to a mean squared length of 1. The features are summed into
-    their Gram matrix batch by batch, and the penalty is chosen by generalised cross-validation.
+    their Gram matrix batch by batch, and the penalty is chosen by the leave-one-out error.
 
     Parameters
     ----------
@@ -73,31 +72,35 @@ def random_feature_ridge(
     budget.require(12 * width * (samples.p + 1), f"the weights of {width:,} neurons")
     samples = samples.loaded_if_under(_SHARE_FOR_SAMPLES * budget.spare)
     inputs, budget = InputMap.of(samples, gain=gain, scale=scale), Budget.of(memory)
-    weights = np.random.default_rng(seed).standard_normal((width, samples.p + 1), np.float32)
+    columns, side = targets.reshape(samples.n, -1), min(samples.n, width)
+    solutions = columns.shape[1] * len(usual_alphas(1) if alphas is None else alphas)
+    budget.require(path_bytes(samples.n, side, solutions), f"the {side:,} × {side:,} Gram matrix")
+    rng = np.random.default_rng(seed)
+    weights = rng.standard_normal((width, samples.p + 1), np.float32)
+    rows = np.sort(rng.choice(samples.n, rows_to_leave_out(samples.n, side), replace=False))
 
-    columns = targets.reshape(samples.n, -1)
     offset = columns.mean(axis=0)
     unit = np.abs(columns - offset).max() or 1.0  # any units then fit in float32
-    large = samples.n * width * min(samples.n, width) > _FLOPS_WORTH_FLOAT32
+    large = samples.n * width * side > _FLOPS_WORTH_FLOAT32
     for dtype in (np.float32, np.float64) if large else (np.float64,):
         layer = HiddenLayer(inputs, weights.astype(dtype, copy=False), activation)
-        fit = _fit(samples, layer, (columns - offset) / unit, alphas, budget)
+        fit = _fit(samples, layer, (columns - offset) / unit, alphas, rows, budget)
         if fit is not None:
             break
     assert fit is not None
 
     parameters = {"width": width, "activation": activation, "alpha": alpha, "gain": gain}
     parameters |= {"scale": scale, "memory": memory, "seed": seed}
-    result = _dataset(fit, samples, offset, unit)
-    if targets.ndim == 1:
-        result = result.isel(target=0)
-    elif isinstance(target, pd.DataFrame):
-        result = result.assign_coords(target=target.columns.to_numpy())
-    return result.assign_attrs(
+    path = fit.path._replace(
+        training_error=unit**2 * fit.path.training_error,
+        predicted_error=unit**2 * fit.path.predicted_error,
+    )
+    result = _dataset(fit._replace(path=path, readout=unit * fit.readout), samples, offset)
+    return shaped_as(target, targets, result).assign_attrs(
         describe(_KIND, parameters | recorded_options(table_options)),
         **samples.description,
         dtype=layer.weights.dtype.name,
-        summary=_summary(result, columns.var(axis=0).sum(), samples.n),
+        summary=f"{samples.n:,} samples, {width:,} neurons. {error_sentences(path, targets)}",
     )
 
 
@@ -108,7 +111,7 @@ def predict_random_features(
     if not isinstance(result, xr.Dataset) or result.attrs.get("kind") != _KIND:
         raise InputError("Give the dataset that random_feature_ridge returned, then the new rows.")
     samples = Samples(open_like(new, result.attrs["shaping"], **table_options))
-    parameters, readout = result.attrs["parameters"], result["readout"]
+    parameters, readout = result.attrs["parameters"], result["coefficient"]
     inputs = InputMap(result["center"].values, result["unit"].values, parameters["gain"])
     weights = np.column_stack([result["weight"], result["bias"]]).astype(result.attrs["dtype"])
     layer = HiddenLayer(inputs, weights, parameters["activation"])
@@ -137,62 +140,64 @@ def _fit(
     layer: HiddenLayer,
     targets: np.ndarray,
     alphas: np.ndarray | None,
+    rows: np.ndarray,
     budget: Budget,
 ) -> _Fit | None:
     """None if the layer's float32 is too coarse for a penalty that matters."""
     n, width, passes = samples.n, len(layer.weights), FeaturePasses(samples, layer, budget)
-    single, squares = layer.weights.dtype == np.float32, np.vecdot(targets.T, targets.T)
     if n > width:
         matrix, cross, means = passes.covariance(targets)
-        size = matrix.trace() / width
-        path = ridge_path(matrix, cross, squares, n, alphas)
     else:
         matrix = passes.kernel()
-        size = matrix.trace() / n
-        path = dual_ridge_path(matrix, targets, alphas, centered=True)
+    size = matrix.trace() / len(matrix)
+    tried = usual_alphas(size) if alphas is None else alphas
+    if n > width:
+        path = primal_path(matrix, cross, targets, tried, rows, layer(samples.read(rows)) - means)
+    else:
+        path = dual_path(matrix, targets, tried, rows)
     del matrix
-    trusted = np.isfinite(path.predicted_error).all(axis=1)
-    if single:
-        # Each entry is off by about `noise`. That must move neither the solution, in which the
-        # trace of the inverse magnifies it, nor a residual that is found by subtraction.
-        noise = _FLOAT32_ROUNDING * size
-        trusted &= noise * (min(width + 1, n) - path.degrees_of_freedom) < 0.3 * path.alphas
-        if n > width:
-            lost = noise * (path.coefficients**2).sum(axis=1) + _FLOAT32_ROUNDING * squares
-            trusted &= (lost <= 1e-3 * n * path.training_error).all(axis=1)
-        first = max(path.best - 1, 0) if alphas is None and trusted.any() else 0
-        if not trusted[first:].all():
+    sound = np.isfinite(path.predicted_error).all(axis=1)
+    if layer.weights.dtype == np.float32:
+        sound &= _clear_of_rounding(path, targets, width, _FLOAT32_ROUNDING * size)
+        first = max(path.best - 1, 0) if alphas is None and sound.any() else 0
+        if not sound[first:].all():
             return None
     readout = path.coefficients[path.best]
     if n <= width:
         readout, means = passes.readout(readout)
-    return _Fit(layer, path, trusted, readout, means)
+    return _Fit(layer, RidgePath(*(each[sound] for each in path)), readout, means)
 
 
-def _dataset(fit: _Fit, samples: Samples, offset: np.ndarray, unit: float) -> xr.Dataset:
-    path, kept, inputs = fit.path, fit.trusted, fit.layer.inputs
+def _clear_of_rounding(path: RidgePath, targets: np.ndarray, width: int, noise: float) -> Any:
+    """The penalties at which an error of ``noise`` in each entry of the Gram matrix is harmless.
+
+    The trace of the inverse magnifies it in the solution, and so does the subtraction that gives a
+    narrow layer's residual.
+    """
+    n = len(targets)
+    clear = noise * (min(width + 1, n) - path.degrees_of_freedom) < 0.3 * path.alphas
+    if n > width:
+        lost = noise * (path.coefficients**2).sum(axis=1)
+        lost += _FLOAT32_ROUNDING * (targets**2).sum(axis=0)
+        clear &= (lost <= 1e-3 * n * path.training_error).all(axis=1)
+    return clear
+
+
+def _dataset(fit: _Fit, samples: Samples, offset: np.ndarray) -> xr.Dataset:
+    path, inputs = fit.path, fit.layer.inputs
     weights = fit.layer.weights.astype(np.float32, copy=False)  # as they were drawn
     return xr.Dataset(
         {
             "best_alpha": path.alphas[path.best],
-            "training_error": (("alpha", "target"), unit**2 * path.training_error[kept]),
-            "predicted_error": (("alpha", "target"), unit**2 * path.predicted_error[kept]),
-            "degrees_of_freedom": ("alpha", path.degrees_of_freedom[kept]),
-            "readout": (("neuron", "target"), unit * fit.readout),
-            "intercept": ("target", offset - unit * fit.means @ fit.readout),
+            "training_error": (("alpha", "target"), path.training_error),
+            "predicted_error": (("alpha", "target"), path.predicted_error),
+            "degrees_of_freedom": ("alpha", path.degrees_of_freedom),
+            "coefficient": (("neuron", "target"), fit.readout),
+            "intercept": ("target", offset - fit.means @ fit.readout),
             "weight": (("neuron", "feature"), weights[:, :-1]),
             "bias": ("neuron", weights[:, -1]),
             "center": ("feature", inputs.mean),
             "unit": ("feature", inputs.unit),
         },
-        {"alpha": path.alphas[kept], "feature": samples.table["feature"]},
-    )
-
-
-def _summary(result: xr.Dataset, variance: float, n: int) -> str:
-    errors = result["predicted_error"].values.reshape(result.sizes["alpha"], -1).sum(axis=1)
-    return (
-        f"{result.sizes['neuron']:,} random features of {n:,} samples, with alpha "
-        f"{result['best_alpha'].item():.3g}. The mean squared error on new rows should be about "
-        f"{errors.min():.3g}, where the target's variance is {variance:.3g}."
+        {"alpha": path.alphas, "feature": samples.table["feature"]},
     )

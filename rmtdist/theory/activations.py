@@ -11,7 +11,7 @@ from rmtdist.checks import one_of
 from rmtdist.errors import InputError
 from rmtdist.theory.parameters import Floats, finite
 
-ActivationName = str | Sequence[float]
+type ActivationName = str | Sequence[float]
 """A name in `ACTIVATIONS`, or the coefficients ``(q₂, q₁, q₀)`` of a quadratic."""
 
 

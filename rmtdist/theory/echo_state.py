@@ -19,7 +19,7 @@ from rmtdist.theory.parameters import (
 from rmtdist.theory.random_features import as_columns
 
 RESERVOIRS = ("orthogonal", "gaussian", "symmetric")
-Seed = int | np.random.Generator | None
+type Seed = int | np.random.Generator | None
 
 
 class ReadoutErrors(NamedTuple):

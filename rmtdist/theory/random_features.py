@@ -15,13 +15,13 @@ from rmtdist.theory.roots import increasing_root
 
 
 class FeatureErrors(NamedTuple):
-    """Mean squared errors, added over the targets' columns and averaged over the weights."""
+    """Mean squared errors, averaged over the weights and the targets' columns."""
 
     training_error: Floats
     test_error: Floats
     """On the test rows. NaN if there are none."""
-    validation_error: Floats
-    """Generalised cross-validation: the error on new rows, from the training rows alone."""
+    left_out_error: Floats
+    """On each training row by a fit to the others: the error on new rows, with no test set."""
     effective_alpha: Floats
     """The κ with which kernel ridge regression on ``Φ + κI`` gives the network's mean output."""
 
@@ -47,10 +47,12 @@ class RandomFeatures:
         from scipy.linalg import eigh
 
         x = as_rows("samples", samples)
+        if len(x) <= intercept:
+            raise InputError("An intercept needs at least 2 samples.")
         y = as_columns("targets", targets, len(x))
         if (test_samples is None) != (test_targets is None):
             raise InputError("Give both test_samples and test_targets, or neither.")
-        self._n, self._intercept = len(x), intercept
+        self._n = len(x)
         kernel = expected_kernel(x, activation=activation)
         rounding = 10 * np.finfo(float).eps * kernel.trace()
         means, offset = kernel.mean(axis=0), y.mean(axis=0) * intercept
@@ -61,9 +63,11 @@ class RandomFeatures:
         self.eigenvalues, vectors = values[kept], vectors[:, kept]
         """Those of Φ that are above 0, in rising order."""
         self._coordinates = vectors.T @ (y - offset)
-        self._unreachable = np.sum((y - offset - vectors @ self._coordinates) ** 2) * (
-            len(self.eigenvalues) + intercept < self._n
-        )
+        self._vectors, self._squares = vectors, vectors**2
+        # What lies outside the range of Φ is never fitted.
+        singular = len(self.eigenvalues) + intercept < self._n
+        self._unreached = singular * (y - offset - vectors @ self._coordinates)
+        self._outside = singular * (1 - intercept / self._n - self._squares.sum(axis=1)).clip(0)
         self._test: _TestRows | None = None
         if test_samples is not None and test_targets is not None:
             new = as_rows("test_samples", test_samples, like=x)
@@ -83,7 +87,7 @@ class RandomFeatures:
         """
         widths, alphas = np.broadcast_arrays(positive("width", width), positive("alpha", alpha))
         found = np.empty((4, widths.size))
-        step = max(1, 2**20 // (self._n * self._coordinates.shape[1]))
+        step = max(1, 2**21 // (self._n * self._coordinates.shape[1]))
         for start in range(0, widths.size, step):
             part = slice(start, start + step)
             found[:, part] = self._errors(widths.flat[part], alphas.flat[part])
@@ -111,24 +115,25 @@ class RandomFeatures:
         return GeneralCovariance(self.eigenvalues[:rank] * width / self._n, rank / width)
 
     def _errors(self, width: Floats, alpha: Floats) -> tuple[Floats, ...]:
-        n, values = self._n, self.eigenvalues
+        values = self.eigenvalues
         kappa = self._effective_alpha(width, alpha)
         inverse = 1 / (values + kappa[:, None])
         squared, energy = inverse**2, np.vecdot(self._coordinates, self._coordinates)
         # N - Σ(λ/(λ+κ))², as a sum of positive terms: it nearly vanishes at the peak.
         room = alpha / kappa + kappa * (squared @ values)
         variance = squared @ (energy * values) / room
-        train = (kappa**2 * (squared @ energy + variance * (squared @ values))) / n
-        train += self._unreachable / n
-        free = n - self._intercept - len(values) + kappa * inverse.sum(axis=1)
+        duals = inverse.T[:, :, None] * self._coordinates[:, None]
+        residuals = kappa[:, None] * np.tensordot(self._vectors, duals, 1)
+        by_row = ((residuals + self._unreached[:, None]) ** 2).sum(axis=2)
+        by_row += kappa**2 * variance * (self._squares @ (squared * values).T)
+        unspent = kappa * (self._squares @ inverse.T) + self._outside[:, None]  # 1 - leverage
         test = np.full(len(width), np.nan)
         if (rows := self._test) is not None:
-            duals = inverse.T[:, :, None] * self._coordinates[:, None]
             misses = np.tensordot(rows.cross, duals, 1) - rows.targets[:, None]
             unexplained = rows.trace - ((values + 2 * kappa[:, None]) * squared) @ rows.energy
             test = ((misses**2).sum(axis=(0, 2)) + variance * unexplained.clip(0)) / len(misses)
-        with np.errstate(invalid="ignore"):  # one sample and an intercept leave nothing free
-            return train, test, train * (n / free) ** 2, kappa
+        k = self._coordinates.shape[1]
+        return by_row.mean(axis=0) / k, test / k, (by_row / unspent**2).mean(axis=0) / k, kappa
 
     def _effective_alpha(self, width: Floats, alpha: Floats) -> Floats:
         """The root of ``N - Σ λ/(λ+κ) = alpha/κ``, which is sought in log κ."""

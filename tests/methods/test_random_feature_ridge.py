@@ -6,10 +6,12 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import Ridge
+import xarray as xr
+from sklearn.datasets import load_breast_cancer
+from sklearn.linear_model import Ridge, RidgeCV
 
 import rmtdist as rd
-from rmtdist.methods import hidden_layer, random_features
+from rmtdist.methods import hidden_layer, left_out_path, random_features
 from rmtdist.methods.random_feature_errors import random_feature_errors
 from rmtdist.methods.random_features import predict_random_features
 from rmtdist.runtime.threads import inside_task
@@ -51,11 +53,30 @@ def test_fit_equals_ridge_on_the_whole_features(activation, width):
     expected = peer.predict(features(result, x, new, activation, 1.5))
     np.testing.assert_allclose(predict_random_features(result, new), expected, rtol=1e-8)
     values = np.linalg.svd(s - s.mean(axis=0), compute_uv=False) ** 2
-    left = 1 - (1 + np.sum(values / (values + alpha))) / 120
     error = np.mean((y - peer.predict(s)) ** 2)
     best = result.sel(alpha=alpha)
     assert best.training_error.item() == pytest.approx(error, rel=1e-6)
-    assert best.predicted_error.item() == pytest.approx(error / left**2, rel=1e-4)
+    assert best.degrees_of_freedom.item() == pytest.approx(1 + np.sum(values / (values + alpha)))
+    assert best.predicted_error.item() == pytest.approx(-RidgeCV([alpha]).fit(s, y).best_score_)
+
+
+@pytest.mark.parametrize("width", [70, 300])
+def test_a_large_matrix_gives_the_same_path_by_its_band(width, monkeypatch):
+    x, y = curved(125)
+    whole = rd.random_feature_ridge(x, np.c_[y, x[:, 0]], width=width, alpha=[0.01, 1, 100])
+    monkeypatch.setattr(left_out_path, "_LARGEST_TO_DIAGONALISE", 0)
+    banded = rd.random_feature_ridge(x, np.c_[y, x[:, 0]], width=width, alpha=[0.01, 1, 100])
+    xr.testing.assert_allclose(banded, whole, rtol=1e-5)
+
+
+@pytest.mark.parametrize("left_out", [60, 300])
+def test_skewed_data_are_not_interpolated(left_out, monkeypatch):
+    """Generalised cross-validation chooses a penalty with over ten times the error here."""
+    monkeypatch.setattr(random_features, "rows_to_leave_out", lambda *_: left_out)
+    x, y = load_breast_cancer(return_X_y=True)
+    train, test = np.split(np.random.default_rng(0).permutation(len(x)), [300])
+    result = rd.random_feature_ridge(x[train], y[train])
+    assert np.mean((predict_random_features(result, x[test]).values - y[test]) ** 2) < y.var() / 3
 
 
 @pytest.mark.parametrize("width", [100, 299, 300, 900])
@@ -76,8 +97,9 @@ def test_chosen_penalty_is_nearly_the_best_on_new_rows(width):
 @pytest.mark.parametrize("width", [150, 600])
 @pytest.mark.parametrize(("p", "noise", "dtype"), [(40, 0.3, "float32"), (2, 1e-4, "float64")])
 def test_float32_is_kept_only_where_it_gives_the_same_fit(p, noise, dtype, width, monkeypatch):
-    x, y = curved(400, p, noise)
-    y = 1e30 * y
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((400, p))
+    y = 1e30 * (10 + np.sin(x[:, 0]) + noise * rng.standard_normal(400))
     quick = rd.random_feature_ridge(x, y, width=width, activation="cos")
     monkeypatch.undo()
     exact = rd.random_feature_ridge(x, y, width=width, activation="cos")
@@ -98,6 +120,7 @@ def test_features_are_never_held_whole():
     assert peak < 60_000 * 200 * 8 / 5
 
 
+@pytest.mark.full
 @pytest.mark.usefixtures("small_batches")
 def test_workers_and_chunks_give_the_same_fit(workers):
     x, y = curved(150)
@@ -152,7 +175,7 @@ def test_errors_are_predicted_without_training():
             error = np.mean((predict_random_features(fit, new).values - wanted) ** 2)
             runs.append([fit.training_error.item(), fit.predicted_error.item(), error])
         names = ["predicted_training_error", "predicted_error", "predicted_test_error"]
-        expected = predicted.sel(width=width, alpha=30)[names].to_array().values
+        expected = predicted.sel(width=width, alpha=30)[names].to_dataarray().values
         room = 3 * np.std(runs, axis=0, ddof=1) / np.sqrt(12) + 0.03 * expected
         np.testing.assert_array_less(np.abs(np.mean(runs, axis=0) - expected), room)
 

@@ -41,7 +41,7 @@ def trained(rng, data, activation, width, penalty, *, intercept=False):
     if intercept:
         s, t, y, wanted = s - s.mean(0), t - s.mean(0), y - y.mean(0), wanted - y.mean(0)
     beta = np.linalg.solve(s.T @ s + len(x) * penalty * np.eye(width), s.T @ y)
-    return np.sum((y - s @ beta) ** 2) / len(x), np.sum((wanted - t @ beta) ** 2) / len(new)
+    return np.mean((y - s @ beta) ** 2), np.mean((wanted - t @ beta) ** 2)
 
 
 def assert_near_mean(predicted, runs):
@@ -91,9 +91,23 @@ def test_errors_have_their_reference_values(name, width, penalty, kappa, train, 
     assert kappa is None or found.effective_alpha == pytest.approx(kappa, abs=1e-5)
 
 
-def test_validation_error_needs_no_test_rows():
-    found = RandomFeatures(*two_classes()[:2]).errors(300, 60)
-    assert found.validation_error == pytest.approx(0.2617, abs=1e-4)
+def test_generalised_cross_validation_has_its_reference_value():
+    found = reference("relu").errors(300, 60)
+    freedom = 300 - 60 / found.effective_alpha
+    assert found.training_error / (1 - freedom / 600) ** 2 == pytest.approx(0.2617, abs=1e-4)
+
+
+@pytest.mark.parametrize(("name", "width"), [("relu", 60), ("erf", 300), ("linear", 30)])
+def test_left_out_error_follows_uneven_leverages(name, width):
+    x, y = two_classes(150, 20)[:2]
+    rng, runs = np.random.default_rng(4), []
+    x = x * rng.lognormal(sigma=0.7, size=(150, 1))
+    for _ in range(20):
+        s = ACTIVATIONS[name].apply(x @ rng.standard_normal((20, width)))
+        inverse = np.linalg.inv(s @ s.T + np.eye(150))
+        runs.append(np.mean((inverse @ y / inverse.diagonal()) ** 2))
+    found = RandomFeatures(x, y, activation=name).errors(width, 1)
+    assert_near_mean(found.left_out_error, runs)
     assert np.isnan(found.test_error)
 
 

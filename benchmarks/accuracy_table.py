@@ -32,7 +32,7 @@ def data_sets():
 
 
 def runs():
-    for (name, rows, k), width in product(data_sets(), (1, 3, 10)):
+    for (name, rows, k), width in product(data_sets(), (1 / 3, 1, 3, 10)):
         gamma = width / (2 * rows.var(axis=0).sum())
         options = {"gamma": gamma, "normalize": "degree" if width == 3 else "center"}
         exact = rd.cluster(rows, k, **options).eigenvector.values

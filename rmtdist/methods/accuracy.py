@@ -21,7 +21,7 @@ from rmtdist.solvers.overlap import Overlap, SampledRows, estimate_overlap
 _FLOPS_OUT_OF_REACH = 2e14  # a quarter of an hour on two cores
 _SHARE_WORTH_SAMPLING = 1 / 6  # the exact kernel takes half of the entries
 _FEWEST_ROWS, _USUAL_ROWS, _MOST_ROWS = 96, 256, 8192
-_ROWS_FOR_THE_NORM = 256
+_MOST_ROWS_FOR_THE_NORM = 2048
 _MOST_STEPS = 40
 _SOLVER_SHARE = 0.1  # of the shortfall that is allowed
 _NEGLIGIBLE = 1e-6
@@ -123,8 +123,8 @@ def approximate(
             factor.admit()
             fit = _solve(factor, normalize, start, k, 1 - target, rng)
             landmarks, start, interest = len(factor.evaluated), fit.vectors, _interest(norms, fit)
-            chances = _draw(factor, interest, max(rows, landmarks // 4), rng)
-            overlap = _check(factor, fit, chances, k, normalize == "degree", rng)
+            held_out = max(rows, landmarks // 4)
+            overlap = _check(factor, fit, interest, held_out, k, normalize == "degree", rng)
             reached, spent = max(1 - overlap.shortfall, 0), len(factor.evaluated)
             advance(note=f"{reached:.3f} from {spent:,} rows")
             growth = np.clip((overlap.shortfall / (1 - target)) ** 0.75, 2, 4)
@@ -140,7 +140,8 @@ def approximate(
     vectors *= np.sign(vectors[abs(vectors).argmax(axis=0), np.arange(k)])
     pairs = Eigenpairs(values[:k], vectors, overlap.residuals[:k] / top, factor.passes, values[k])
     degrees = fit.scale**-2.0 if normalize == "degree" else None
-    return Approximation(factor, pairs, degrees), Accuracy(target, reached, spent / n, obstacle)
+    share = factor.entries / n**2
+    return Approximation(factor, pairs, degrees), Accuracy(target, reached, share, obstacle)
 
 
 def _width(k: int) -> int:
@@ -161,17 +162,25 @@ def _interest(norms: np.ndarray, fit: _Fit | None) -> np.ndarray:
     return 1 + sum(part / (part.mean() or 1) for part in parts)
 
 
+def _sample(
+    factor: LandmarkFactor, interest: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """About ``count`` rows that have not been evaluated, and the chance that each had."""
+    chances = interest.copy()
+    chances[factor.evaluated] = 0
+    chances = np.minimum(count * chances / chances.sum(), 1)
+    drawn = np.flatnonzero(rng.random(factor.n) < chances)
+    return drawn, chances[drawn]
+
+
 def _draw(
     factor: LandmarkFactor, interest: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Evaluate about ``count`` new rows. Returns the chance that each evaluated row had."""
-    known, chances = len(factor.evaluated), interest.copy()
-    chances[factor.evaluated] = 0
-    chances = np.minimum(count * chances / chances.sum(), 1)
-    drawn = np.flatnonzero(rng.random(factor.n) < chances)
+    known, (drawn, chances) = len(factor.evaluated), _sample(factor, interest, count, rng)
     if len(drawn):
         factor.evaluate(drawn)
-    return np.append(np.ones(known), chances[drawn])
+    return np.append(np.ones(known), chances)
 
 
 def _solve(
@@ -217,11 +226,14 @@ def _solve(
 def _check(
     factor: LandmarkFactor,
     fit: _Fit,
-    chances: np.ndarray,
+    interest: np.ndarray,
+    count: int,
     k: int,
     by_degree: bool,
     rng: np.random.Generator,
 ) -> Overlap:
+    """Evaluate about ``count`` new rows, and judge the fit by them."""
+    chances = _draw(factor, interest, count, rng)
     rows, dtype = factor.evaluated, factor.dtype
     scale, trivial, vectors = fit.scale[rows], fit.trivial[rows], fit.vectors[rows].astype(float)
     scaled = fit.vectors * fit.scale.astype(dtype)[:, None]
@@ -231,19 +243,32 @@ def _check(
     residuals = scale[:, None] * exact[:, :-1] - excess[:, None] * vectors * fit.values
     sampled = SampledRows(chances, np.column_stack([vectors, trivial]), residuals, excess - 1)
 
-    # The error's norm, from its block among some of the held-out rows.
-    held_out = np.flatnonzero(chances < 1)
-    chosen = rng.permutation(held_out)[:_ROWS_FOR_THE_NORM]
-    error = factor.error_among(chosen) * np.outer(scale[chosen], scale[chosen])
-    roots = np.sqrt(len(held_out) / max(len(chosen), 1) / chances[chosen])
-    own = error.diagonal().copy()
-    error *= np.outer(roots, roots)
-    np.fill_diagonal(error, own)
-    axis = roots * trivial[chosen]
-    projector = np.eye(len(axis)) - np.outer(axis, axis) / (axis @ axis or 1)
-    norm = np.linalg.eigvalsh(projector @ error @ projector).max(initial=0)
+    # A block's own noise inflates its norm, so a larger one is taken where that would matter.
+    gap, norm = fit.values[k - 1] - fit.beyond, _error_norm(factor, fit, interest, _USUAL_ROWS, rng)
+    larger = min(factor.n // 10, factor.most_columns // 2, _MOST_ROWS_FOR_THE_NORM)
+    if gap / 2 < norm < gap * larger / _USUAL_ROWS and larger > 2 * _USUAL_ROWS:
+        norm = _error_norm(factor, fit, interest, larger, rng)
     floor = max(fit.beyond + norm, _NEGLIGIBLE * fit.values[0])
     return estimate_overlap(sampled, fit.values, k, floor, rng)
+
+
+def _error_norm(
+    factor: LandmarkFactor, fit: _Fit, interest: np.ndarray, count: int, rng: np.random.Generator
+) -> float:
+    """How far an eigenvalue that the fit has missed could rise, from a block of the error."""
+    rows, chances = _sample(factor, interest, count, rng)
+    weights, axis = fit.scale[rows] / np.sqrt(chances), fit.trivial[rows] / np.sqrt(chances)
+    error = factor.error_among(rows)
+    error *= np.outer(weights, weights)
+    error[np.diag_indices_from(error)] *= chances
+    axis /= np.linalg.norm(axis) or 1
+    image = error @ axis - (axis @ error @ axis) / 2 * axis
+    error -= np.outer(axis, image) + np.outer(image, axis)
+    lanczos = BlockLanczos(error.dot, rng.standard_normal((len(rows), 4)), 32, rng)
+    while not lanczos.full:
+        lanczos.step()
+    values, _, residuals = lanczos.ritz()
+    return float(values[-1] + residuals[-1])
 
 
 def _obstacle(fit: _Fit, norms: np.ndarray, k: int) -> str:

@@ -59,7 +59,7 @@ class LandmarkFactor:
         reason = "the linear part is applied exactly, and the rest comes from a few rows"
         flops = self.n * (2 * _USUAL_COLUMNS * samples.p + 128 * _USUAL_PASSES * samples.p)
         self.plan = plan_without_panels(demand, budget, FACTORED, reason, flops)
-        self.evaluated, self.passes = np.empty(0, np.intp), 0
+        self.evaluated, self.entries, self.passes = np.empty(0, np.intp), 0, 0
         self._rows, self._root = np.empty((0, preparation.length)), np.empty((0, 0))
         self._columns: list[list[Any]] = []
         self._admitted = 0
@@ -86,10 +86,8 @@ class LandmarkFactor:
 
     def evaluate(self, positions: np.ndarray) -> None:
         """Compute and keep the columns of R at these sorted positions."""
-        tasks = self._groups.tasks(
-            lambda own: partial(_rows_at, positions[slice(*np.searchsorted(positions, _ends(own)))])
-        )
-        rows = np.concatenate(compute(tasks))
+        rows = self._read(positions)
+        self.entries += self.n * len(positions)
         self.evaluated = np.append(self.evaluated, positions)
         self._rows = np.concatenate([self._rows, rows])
         # On a cluster, Dask spills what a worker has no room for.
@@ -133,9 +131,10 @@ class LandmarkFactor:
         linear = sums[:1] + np.sqrt(2) * rows @ sums[1 : 1 + rows.shape[1]]
         return np.exp(-np.vecdot(rows, rows))[:, None] * linear + sums[1 + rows.shape[1] :]
 
-    def error_among(self, chosen: np.ndarray) -> np.ndarray:
-        """K - F Fᵀ among some of the evaluated rows."""
-        rows = self._rows[chosen]
+    def error_among(self, positions: np.ndarray) -> np.ndarray:
+        """K - F Fᵀ among the rows at these sorted positions."""
+        rows = self._read(positions).astype(np.float64)
+        self.entries += len(rows) ** 2
         across = _remainder(self._rows[: len(self._root)], rows)
         seen = solve_triangular(self._root, across, lower=True, check_finite=False)
         return _remainder(rows, rows) - seen.T @ seen
@@ -152,6 +151,10 @@ class LandmarkFactor:
             for task, own in zip(tasks, self._groups.layout.groups, strict=True)
         ]
         return da.concatenate(parts)
+
+    def _read(self, positions: np.ndarray) -> np.ndarray:
+        tasks = self._groups.tasks(lambda _: partial(_rows_at, positions))
+        return np.concatenate(compute(tasks))
 
     def _raw(self, weights: np.ndarray) -> np.ndarray:
         """Weights of the stored columns, from those of F's."""
@@ -195,12 +198,9 @@ class LandmarkOperator(Operator):
         return factor @ factor.T
 
 
-def _ends(rows: range) -> tuple[int, int]:
-    return rows.start, rows.stop
-
-
 def _rows_at(positions: np.ndarray, group: Group) -> np.ndarray:
-    return group.open().values[positions - group.positions.start]
+    own = positions[(group.positions.start <= positions) & (positions < group.positions.stop)]
+    return group.open().values[own - group.positions.start]
 
 
 def _remainder(left: np.ndarray, right: np.ndarray) -> np.ndarray:

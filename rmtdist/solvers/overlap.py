@@ -40,9 +40,9 @@ def estimate_overlap(
     quotients = values + inside.diagonal()
     squares = outside.diagonal() + (inside**2).sum(axis=0) - inside.diagonal() ** 2
     shortfall = np.inf
-    if values[k - 1] > floor:
+    if (room := quotients[:k] - floor).min() > 0:
         draws = rng.exponential(size=(_RESAMPLES, len(rows.chances)))
-        each = [_shortfall(rows, 1 + (1 / rows.chances - 1) * d, values, k, floor) for d in draws]
+        each = [_shortfall(rows, 1 + (1 / rows.chances - 1) * d, values, room) for d in draws]
         shortfall = float(np.quantile(each, _CONFIDENCE))
     return Overlap(shortfall, quotients, np.sqrt(squares.clip(0)))
 
@@ -57,13 +57,13 @@ def _regress(rows: SampledRows, weights: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _shortfall(
-    rows: SampledRows, weights: np.ndarray, values: np.ndarray, k: int, floor: float
+    rows: SampledRows, weights: np.ndarray, values: np.ndarray, room: np.ndarray
 ) -> float:
-    inside, outside = _regress(rows, weights)
+    (inside, outside), k = _regress(rows, weights), len(room)
     # The wanted vectors have the smallest residuals, so their columns are the least noisy.
-    effective = np.diag(values) + inside + outside / (values[k - 1] - floor)
+    effective = np.diag(values) + inside + outside / room.min()
     leading = np.linalg.eigh(effective, UPLO="L").eigenvectors[:, ::-1][:, :k]
-    leaks = np.einsum("ij,ij->j", leading, outside @ leading) / (values[:k] - floor) ** 2
+    leaks = np.einsum("ij,ij->j", leading, outside @ leading) / room**2
     turned = (leading[k:] ** 2).sum() + leaks.sum()
     stretched = (weights * rows.stretch**2) @ (rows.vectors[:, :k] ** 2).sum(axis=1)
     return float(np.sqrt(turned) + np.sqrt(stretched)) ** 2 / k

@@ -45,21 +45,26 @@ def repel_rows(
                 high = multiply_add(value, load(vectors, at + lanes, width), high)
             store(pull, c, low)
             store(pull, c + lanes, high)
-        squares = overlaps = zeros(vectors, width)
+        squares = zeros(vectors, width)
         for c in range(0, rank, lanes):
             part = load(pull, c, width)
             squares = multiply_add(part, part, squares)
-            overlaps = multiply_add(part, load(vectors, i * rank + c, width), overlaps)
         square = np.float64(lane_sum(squares))
         if square < _SHORTEST_SQUARE:
             tensions[i] = 0
             continue
         length = np.sqrt(square)
-        cosine = -lane_sum(overlaps) / length
         tensions[i] = length / scales[i]
+        # 1 - cosine with the best row, from their distance: a small one is lost in an overlap.
+        factor[0], squares = 1 / length, zeros(vectors, width)
+        for c in range(0, rank, lanes):
+            own = load(vectors, i * rank + c, width)
+            part = multiply_add(spread(factor, 0, width), load(pull, c, width), own)
+            squares = multiply_add(part, part, squares)
+        slack = np.float64(lane_sum(squares)) / 2
         # The new row is (1 + momentum) times the best one, less momentum times the old, made unit.
-        shrink = 1 / np.sqrt(1 + 2 * momentum * (1 + momentum) * (1 - cosine))
-        gain += tensions[i] * (shrink * (1 + momentum - momentum * cosine) - cosine) / 2
+        shrink = 1 / np.sqrt(1 + 2 * momentum * (1 + momentum) * slack)
+        gain += tensions[i] * (shrink * (1 + momentum * slack) - 1 + slack) / 2
         away, back = np.float32(shrink * (1 + momentum) / length), np.float32(shrink * momentum)
         for c in range(rank):
             vectors[i, c] = -away * pull[c] - back * vectors[i, c]

@@ -87,7 +87,8 @@ def test_signed_graphs_open_from_every_source(tmp_path):
     edges = nx.to_pandas_edgelist(network)
     lines = [f"{i + 1} {j + 1} {w!r}" for i, j, w in network.edges(data="weight")]
     (tmp_path / "gset.txt").write_text("\n".join([f"12 {len(lines)} ", *lines]))
-    for source in (tmp_path / "gset.txt", edges, network, scipy.sparse.triu(matrix), matrix):
+    upper = scipy.sparse.coo_array(np.triu(matrix))
+    for source in (tmp_path / "gset.txt", edges, network, upper, matrix):
         graph = rd.open_graph(source, signed=True)
         np.testing.assert_array_equal(graph.to_scipy().toarray(), matrix)
         with pytest.raises(rd.InputError, match="negative"):

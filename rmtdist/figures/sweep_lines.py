@@ -51,7 +51,7 @@ def draw_lines(result: xr.Dataset, spec: Lines) -> Figure:
         leader = first.setdefault(panel.variable, panel.axes)
         if spec.share_y and leader is not panel.axes:
             panel.axes.sharey(leader)
-        view.set_scale(panel.axes.xaxis, spec.x)
+        view.set_scale(panel.axes.xaxis, None if spec.x_values else spec.x)
         view.set_scale(panel.axes.yaxis)
     for panel in panels:
         own = [item for item in series if panel.variable in (None, item.name)]
@@ -71,7 +71,7 @@ def draw_lines(result: xr.Dataset, spec: Lines) -> Figure:
     y: dict[str | None, str] = {None: names[0] if one else "Value"}
     view.finish(
         panels,
-        x=view.label(spec.x),
+        x=view.label(spec.x_values or spec.x),
         y=dict(zip(spec.y, names, strict=True)) if spec.separate else y,
     )
     _add_key(figure, view, spec, series, shades)
@@ -132,6 +132,8 @@ def _draw_series(
     join: bool,
 ) -> None:
     axes, x = panel.axes, view.positions(spec.x)
+    if spec.x_values:
+        x = np.broadcast_to(panel.take(view.mean(spec.x_values), **at), x.shape)
     continuous = view.is_numeric(spec.x) and len(x) > 1
 
     def along(array: xr.DataArray | None) -> np.ndarray:

@@ -83,6 +83,7 @@ class Spec(Table):
 
 class Lines(Spec):
     x: str
+    x_values: str | None = None
     y: Names = Field(min_length=1)
     color: str | None = None
     errors: Literal["sem", "sd", "none"] = "sem"

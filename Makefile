@@ -1,6 +1,10 @@
 # uv builds .venv from the lock file. Where uv is missing, it is installed into .tools first.
 UV := $(shell uv --version >/dev/null 2>&1 && command -v uv || echo .tools/bin/uv)
 BIN := .venv/bin
+# Tests start many processes, which would each compile the modules again.
+unexport PYTHONDONTWRITEBYTECODE
+# Two test processes fill two cores, and idle BLAS threads would spin.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 .PHONY: setup demo test test-full lint
 
@@ -19,12 +23,12 @@ demo: setup
 		--out output/clusters.zarr --overwrite --plot output/clusters.png
 
 test: setup
-	$(BIN)/pytest -q -n 2 -m "not full"
+	$(PYTEST) -m "not full"
 
 # These tests also need PyTorch, which takes several GB.
 test-full: setup
 	$(UV) sync --locked --inexact --quiet --extra features
-	$(BIN)/pytest -q -n 2
+	$(PYTEST)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -27,6 +28,7 @@ from rmtdist.operators.planning import (
 from rmtdist.operators.scaling import Scaling, scaling_for
 from rmtdist.runtime.memory import Budget, Memory
 from rmtdist.runtime.relay import PIECES_AT_ONCE
+from rmtdist.theory.kernel_expansion import QuadraticKernel
 from rmtdist.tiles import kernels
 from rmtdist.tiles.building import dense_tile, masked_tile
 from rmtdist.tiles.masks import BernoulliMask, Mask, TileMask
@@ -63,8 +65,10 @@ def kernel_matrix(
     kernel
         ``"rbf"`` is exp(-gamma |x - y|²), ``"linear"`` is x·y / p, and ``"polynomial"`` is
         (gamma x·y + coef0) ** degree. ``"knn"`` is (A + Aᵀ) / 2, where row i of A marks the
-        ``neighbors`` rows nearest to i, itself included. A function is applied to arrays of
-        squared distances, entry by entry.
+        ``neighbors`` rows nearest to i, itself included. ``"shape"`` is 4 cos² of the angle
+        between centred rows, which tells covariances apart. ``"quadratic:4,-1,2"`` has that
+        value, slope and curvature at the mean distance: see `theory.QuadraticKernel`. A function
+        is applied to arrays of squared distances, entry by entry.
     gamma
         Defaults to 1 / (2 × total variance) for ``rbf``, and 1 / mean |x|² for ``polynomial``.
     keep_kernel, keep_data
@@ -165,11 +169,8 @@ def kernel_operator(
                 if options.punctured
                 else inner_products
             )
-        # Entries near one value would lose their differences in float32 sums, so it is taken out.
-        offset = float(dtype.type(math.exp(-2 * scaling.mean_norm)))
-        offset *= options.kernel == "rbf" and not mask
+        stored, offset = (kernel, 0.0) if mask else _less_its_usual_value(options, scaling)
         weight = mask.weight if mask and split else 1.0
-        stored = partial(kernels.rbf, offset=offset) if offset else kernel
         source = partial(_source, groups, stored, mask, weight)
         operator: Operator = PanelOperator(groups.layout, source, storage, dtype)
         if offset:
@@ -200,6 +201,17 @@ def tile_kernel(options: KernelOptions) -> kernels.Kernel:
     if options.kernel == "polynomial":
         return partial(kernels.polynomial, degree=options.degree, coef0=options.coef0)
     return {"rbf": kernels.rbf, "linear": kernels.linear}[options.kernel]
+
+
+def _less_its_usual_value(options: KernelOptions, scaling: Scaling) -> tuple[kernels.Kernel, float]:
+    """Entries near one value would lose their differences in float32 sums, so it is taken out."""
+    if isinstance(options.kernel, QuadraticKernel):
+        rest = replace(options.kernel, value=0)
+        return partial(kernels.of_distance, function=rest), options.kernel.value
+    if options.kernel == "rbf":
+        offset = float(scaling.preparation.dtype.type(math.exp(-2 * scaling.mean_norm)))
+        return partial(kernels.rbf, offset=offset), offset
+    return tile_kernel(options), 0
 
 
 def _demand(

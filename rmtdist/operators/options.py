@@ -10,8 +10,9 @@ import numpy as np
 from rmtdist.checks import one_of, positive_number, whole_number
 from rmtdist.errors import InputError
 from rmtdist.operators.planning import checked_form
+from rmtdist.theory.kernel_expansion import QuadraticKernel
 
-KERNELS = ("rbf", "linear", "polynomial", "knn")
+KERNELS = ("rbf", "linear", "polynomial", "knn", "shape", "quadratic")
 MASKS = ("tiles", "bernoulli")
 
 KernelChoice = str | Callable[[np.ndarray], np.ndarray]
@@ -43,8 +44,7 @@ class KernelOptions:
         return cls(kernel, **options)
 
     def __post_init__(self) -> None:
-        if not callable(self.kernel):
-            self.kernel = one_of("kernel", self.kernel, KERNELS)
+        self.kernel = checked_kernel(self.kernel)
         if self.gamma is not None:
             self.gamma = positive_number("gamma", self.gamma)
             if self.kernel not in ("rbf", "polynomial"):
@@ -65,11 +65,21 @@ class KernelOptions:
 
     @property
     def name(self) -> str:
-        return self.kernel if isinstance(self.kernel, str) else "custom"
+        """Every name but "custom" can be given again as the kernel."""
+        return str(self.kernel) if isinstance(self.kernel, str | QuadraticKernel) else "custom"
 
     @property
     def punctured(self) -> bool:
         return self.keep_kernel < 1 or self.keep_data < 1
+
+
+def checked_kernel(kernel: KernelChoice, *others: str) -> KernelChoice:
+    """A function, a `QuadraticKernel`, or one of the usual names or of ``others``."""
+    if callable(kernel):
+        return kernel
+    if isinstance(kernel, str) and kernel.lower().startswith("quadratic"):
+        return QuadraticKernel.named(kernel)
+    return one_of("kernel", kernel, (*others, *KERNELS))
 
 
 def checked_dtype(dtype: Any) -> str | None:

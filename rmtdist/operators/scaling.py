@@ -6,6 +6,7 @@ import numpy as np
 
 from rmtdist.data.samples import Samples
 from rmtdist.operators.options import KernelOptions
+from rmtdist.theory.kernel_expansion import QuadraticKernel
 from rmtdist.tiles.products import DENSE_MULTIPLE
 from rmtdist.tiles.rows import Preparation
 
@@ -35,7 +36,7 @@ def scaling_for(samples: Samples, options: KernelOptions, *, center: bool) -> Sc
     gamma = options.gamma
     if gamma is None and kernel in ("rbf", "polynomial"):
         gamma = (0.5 if kernel == "rbf" else 1) / (mean_norm or 1)
-    factor = gamma or {"linear": 1 / samples.p, "knn": 1 / (mean_norm or 1)}.get(options.name, 1)
+    factor = gamma or _squared_unit(options, samples, mean_norm or 1)
     preparation = Preparation(
         shift,
         unit * np.sqrt(factor),
@@ -50,6 +51,15 @@ def scaling_for(samples: Samples, options: KernelOptions, *, center: bool) -> Sc
     if options.dtype is None and _needs_float64(samples, options, scaling):
         return replace(scaling, preparation=replace(preparation, dtype=np.dtype(np.float64)))
     return scaling
+
+
+def _squared_unit(options: KernelOptions, samples: Samples, mean_norm: float) -> float:
+    """What squared distances are multiplied by, for a kernel that has no gamma."""
+    if isinstance(options.kernel, QuadraticKernel):  # their mean over all pairs becomes tau
+        return options.kernel.tau / (2 * mean_norm) * max(samples.n - 1, 1) / samples.n
+    if options.kernel in ("knn", "shape"):
+        return 1 / mean_norm
+    return 1 / samples.p if options.kernel == "linear" else 1
 
 
 def _needs_float64(samples: Samples, options: KernelOptions, scaling: Scaling) -> bool:

@@ -5,7 +5,7 @@ and f″ the sizes and shapes of their covariances (Couillet and Benaych-Georges
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from rmtdist.checks import one_of
 from rmtdist.errors import InputError
 from rmtdist.theory.parameters import finite, positive, single
 
-SmoothKernel = str | Callable[[np.ndarray], np.ndarray]
+type SmoothKernel = str | Callable[[np.ndarray], np.ndarray]
 
 _STEP = 1e-3  # of τ, for the differences that stand in for derivatives
 
@@ -39,6 +39,29 @@ class QuadraticKernel:
             object.__setattr__(self, name, single(name, checked))
         if not (self.slope or self.curvature):
             raise InputError("With slope and curvature both 0 the kernel is constant. Set one.")
+
+    @classmethod
+    def named(cls, name: str) -> QuadraticKernel:
+        """From its `str`, such as ``"quadratic:4,-1,2"``."""
+        try:
+            numbers = [float(each) for each in name.lower().removeprefix("quadratic:").split(",")]
+        except ValueError:
+            numbers = []
+        if len(numbers) not in (3, 4):
+            raise InputError(
+                "A quadratic kernel is named by its value, slope and curvature at the mean "
+                f"distance, as in 'quadratic:4,-1,2'; got {name!r}."
+            )
+        return cls(*numbers)
+
+    def __str__(self) -> str:
+        numbers = astuple(self)[: 3 if self.tau == 2 else 4]
+        return "quadratic:" + ",".join(repr(number + 0.0).removesuffix(".0") for number in numbers)
+
+    @property
+    def shift(self) -> float:
+        """β: how far a row's entry with itself lies above the tangent at ``tau``."""
+        return self.curvature * self.tau**2 / 2
 
     def __call__(self, t: Any) -> Any:
         gap = t - self.tau
@@ -74,6 +97,8 @@ def expand_kernel(kernel: SmoothKernel, *, tau: float, n_features: int) -> Expan
     distance ‖x - y‖², just as for `kernel_matrix`.
     """
     tau = single("tau", positive("tau", tau))
+    if isinstance(kernel, str) and kernel.lower().startswith("quadratic"):
+        kernel = QuadraticKernel.named(kernel)
     if isinstance(kernel, QuadraticKernel):
         unit, origin = kernel.tau / tau, kernel(0.0)
         value, slope, curvature = kernel.value, kernel.slope * unit, kernel.curvature * unit**2

@@ -147,8 +147,8 @@ def test_bad_paths_and_other_objects_are_refused(tmp_path):
             check_figure_path(tmp_path / name)
     with pytest.raises(InputError, match="not a result"):
         plot(np.ones(3))
-    with pytest.raises(InputError, match="no figure for a forecast"):
-        plot(xr.Dataset(attrs={"kind": "forecast"}))
+    with pytest.raises(InputError, match="no figure for a features"):
+        plot(xr.Dataset(attrs={"kind": "features"}))
 
 
 def test_checking_a_path_does_not_load_matplotlib_and_drawing_does_not_load_pyplot():

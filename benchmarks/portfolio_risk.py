@@ -36,10 +36,12 @@ RULES = {
 
 def realised(returns, rule, window):
     """The portfolio's return on each day after the longest window."""
-    starts = range(max(WINDOWS), len(returns), HELD)
-    return np.concatenate(
-        [returns[at : at + HELD] @ rule(returns[at - window : at]) for at in starts]
-    )
+    quarters = []
+    for start in range(max(WINDOWS), len(returns), HELD):
+        past, held = returns[start - window : start], returns[start : start + HELD]
+        traded = np.mean(past != 0, axis=0) > 0.5  # a stale price would pass for a safe one
+        quarters.append(held[:, traded] @ rule(past[:, traded]))
+    return np.concatenate(quarters)
 
 
 def main(path):

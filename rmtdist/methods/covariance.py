@@ -7,7 +7,6 @@ import xarray as xr
 
 from rmtdist.checks import one_of, positive_number
 from rmtdist.data import recorded_options
-from rmtdist.data.moments import name_at
 from rmtdist.errors import InputError
 from rmtdist.methods import covariance_estimates as estimates
 from rmtdist.methods.covariance_rows import Moments, Rows, Table
@@ -18,7 +17,7 @@ from rmtdist.runtime.plan import Plan
 from rmtdist.theory.shrinkage import nonlinear_shrinkage, spiked_shrinkage
 
 _LIGHT = 0.2  # of the median weight
-_MOST_NAMED = 3
+_WELL_CONDITIONED = 1e-4
 
 
 class _Method(NamedTuple):
@@ -26,6 +25,10 @@ class _Method(NamedTuple):
     own_units: bool
     """Whether it may work with each column in its own units."""
     options: tuple[str, ...] = ()
+
+    @property
+    def to_convergence(self) -> bool:
+        return "tol" in self.options
 
 
 METHODS = {
@@ -88,8 +91,8 @@ def covariance(
     method = _checked(method, own)
     table = Table(data, memory, scale=scale, **options)
     rows = Rows(table, center=center, own_units=METHODS[method].own_units, history=_history(method))
-    moments = rows.moments()
-    before = rows.eigenvalues(moments.scatter)
+    moments, before = _sample_spectrum(rows, rough=METHODS[method].to_convergence)
+    rows.settle_ties(moments.distances, leave_out=METHODS[method].to_convergence)
     estimate = _estimate(method, rows, moments, shrinkage, alpha, tol or TOL)
     weights = estimate.weights / np.median(estimate.weights[rows.kept])
     variables = {
@@ -143,6 +146,16 @@ def _history(method: str) -> int:
     return HISTORY if METHODS[method].usual_passes > 1 else 0
 
 
+def _sample_spectrum(rows: Rows, *, rough: bool) -> tuple[Moments, np.ndarray]:
+    """``rough`` allows float32, if that leaves three digits of the smallest eigenvalue."""
+    single = rough and rows.fits_float32 and rows.n > rows.p
+    moments = rows.moments(single=single)
+    values = rows.eigenvalues(moments.scatter)
+    if single and values[rows.p - 1] < _WELL_CONDITIONED * values[0]:
+        return _sample_spectrum(rows, rough=False)
+    return moments, values
+
+
 def _estimate(
     method: str,
     rows: Rows,
@@ -186,8 +199,7 @@ def _summary(
         (rows.kept & (weights < _LIGHT), f"row has {light}", f"rows have {light}"),
     ):
         if len(places := np.flatnonzero(chosen)):
-            lightest = places[np.argsort(weights[places], kind="stable")[:_MOST_NAMED]]
-            names = ", ".join(name_at(table.samples.table, "sample", at) for at in lightest)
+            names = rows.names(places[np.argsort(weights[places], kind="stable")])
             subject = f"1 {one}" if len(places) == 1 else f"{len(places):,} {several}"
-            sentences.append(f"{subject}: {names}{' and more' * (len(places) > _MOST_NAMED)}.")
+            sentences.append(f"{subject}: {names}.")
     return " ".join(sentences)

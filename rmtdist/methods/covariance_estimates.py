@@ -89,9 +89,16 @@ def automatic(rows: Rows, moments: Moments) -> Estimate:
         weighted = fit.scatter * (total / fit.scatter.trace().real)
         # The two differ by the error that reweighting saves, plus the bias that it brings.
         if np.linalg.norm(weighted - plain) ** 2 < 2 * excess / rows.freedom:
+            # Likewise for the centre: skewed rows would pull it away from the mean.
+            if np.linalg.norm(fit.center - moments.center) ** 2 > 2 * total / rows.freedom:
+                fit = fit._replace(center=moments.center)
             words = "The tails are heavy, so rows were weighted by their distance."
             return _cleaned(rows, weighted, fit, "robust", words)
-        words = "The tails are heavy, but weights would bring more bias than they remove noise."
+        farthest = rows.names(np.argsort(-fit.distances, kind="stable")[:3])
+        words = (
+            f"The tails are heavy (the farthest rows are {farthest}), but weights would bring "
+            "more bias than they remove noise."
+        )
     equal = scatter.Fit(plain, moments.center, moments.distances, 1.0 * rows.kept, 0, 0)
     return _cleaned(rows, plain, equal, "nonlinear", words)
 
@@ -110,8 +117,9 @@ def _of_typical_rows(rows: Rows, fit: scatter.Fit, sizes: np.ndarray) -> np.ndar
     """The scatter, scaled so that Gaussian rows would have the same median of ``sizes``."""
     sizes, weights = sizes[rows.kept], fit.weights[rows.kept]
     half_freedom = rows.p if rows.table.is_complex else rows.p / 2
-    typical = np.median(sizes[sizes > 0]) * half_freedom / gammaincinv(half_freedom, 0.5)
-    return fit.scatter * (typical * len(sizes) / (weights @ sizes) * len(sizes) / rows.freedom)
+    moved = sizes[sizes > 0]
+    total = len(moved) * np.median(moved) * half_freedom / gammaincinv(half_freedom, 0.5)
+    return fit.scatter * (total / (weights @ sizes) * len(sizes) / rows.freedom)
 
 
 def _unshrunk(

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from rmtdist.data.moments import name_at
 from rmtdist.data.samples import Samples
 from rmtdist.data.table import listing
 from rmtdist.errors import InputError
@@ -24,7 +25,9 @@ _ROWS_FOR_MEDIANS = 255
 _SQUARES_OF_FEATURES = 3  # the result, and two on the way to its eigenvalues
 _SQUARES_OF_COORDINATES = 6
 _SQUARES_OF_A_TASK = 2
-_SAFE_IN_FLOAT32 = 1e12
+_SAFE_IN_FLOAT32 = 1e9
+_MANY_TIES = 0.1
+_MOST_NAMED = 3
 
 
 class Table:
@@ -120,11 +123,13 @@ class Rows:
         self.fits_float32 = max(extremes) < _SAFE_IN_FLOAT32
         self.kept = np.ones(n, bool)
         """The rows that count."""
+        self.pinned = not center
+        """Whether a robust centre stays at the origin."""
 
     @property
     def freedom(self) -> int:
         """The number of rows that count, less one for their centre."""
-        return int(self.kept.sum()) - self.centered
+        return max(int(self.kept.sum()) - self.centered, 1)
 
     def refuse_constant_columns(self, consequence: str) -> None:
         if self.p < self.table.p:
@@ -132,6 +137,21 @@ class Rows:
             raise InputError(
                 f"{consequence}, and these columns never vary: {listing(constant)}. Drop them."
             )
+
+    def settle_ties(self, distances: np.ndarray, *, leave_out: bool) -> None:
+        """Allow for rows at the origin, which have no direction.
+
+        If they are many, a centre just beside them would give them all the same one.
+        """
+        tied = distances == 0
+        self.pinned |= bool(tied.sum() > max(_MANY_TIES * self.n, 1))
+        if self.pinned and leave_out:
+            self.kept &= ~tied
+
+    def names(self, places: np.ndarray) -> str:
+        """Of the first few of these rows."""
+        named = (name_at(self.table.samples.table, "sample", at) for at in places[:_MOST_NAMED])
+        return ", ".join(named) + " and more" * (len(places) > _MOST_NAMED)
 
     def sums(
         self,
@@ -162,9 +182,9 @@ class Rows:
             del part
         return Sums(gram, pull, mass, distances)
 
-    def moments(self) -> Moments:
+    def moments(self, *, single: bool = False) -> Moments:
         """The sample covariance and the mean, from one pass. Distances are from the origin."""
-        gram, total, count, distances = self.sums(np.zeros(self.size))
+        gram, total, count, distances = self.sums(np.zeros(self.size), single=single)
         if not np.isfinite(gram.diagonal()).all():
             raise InputError("Some values are too far from the rest to square. Look for errors.")
         mean = total / count * self.centered

@@ -103,14 +103,16 @@ def _signal_space(
     rows: Rows, k: int | None, method: str
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """The eigenvectors that count, their powers and gains, and the edge of the noise."""
-    n, p = rows.n, rows.p
+    moments = rows.moments()
+    rows.settle_ties(moments.distances, leave_out=True)
+    n, p = rows.freedom, rows.p
     if method == "robust-g-music":
         fit, model = scatter.maronna(rows)
         values, vectors = rows.eigenpairs(fit.scatter)
-        noise = model.left_out(fit.distances) / np.mean(1 / values)
-        weights, most = fit.weights, k or p // 2
+        noise = model.left_out(fit.distances[rows.kept]) / np.mean(1 / values)
+        weights, most = fit.weights[rows.kept], k or p // 2
     else:
-        values, vectors = rows.eigenpairs(rows.moments().scatter)
+        values, vectors = rows.eigenpairs(moments.scatter * (rows.n / n))
         most = k or len(fit_spikes(values, n_samples=n).strengths)
         noise, weights = max(values[most:].mean(), np.finfo(float).eps * values[0]), np.ones(1)
     top = values[:most][values[:most] > 0]

@@ -45,6 +45,7 @@ def minimum_variance(
         raise InputError("These returns are complex. Give real numbers.")
     rows = Rows(table, center=center, own_units=False, history=scatter.HISTORY)
     rows.refuse_constant_columns("An asset without risk would take the whole portfolio")
+    rows.settle_ties(rows.moments().distances, leave_out=True)
     share = None
     if shrinkage is None:
         # The weights hardly depend on the share, so one rough fit ranks them all.

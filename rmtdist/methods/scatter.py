@@ -1,4 +1,7 @@
-"""Robust scatter: the fixed point of reweighting each row by its distance, one pass a step."""
+"""Robust scatter: the fixed point of reweighting each row by its distance, one pass a step.
+
+Call `Rows.settle_ties` first.
+"""
 
 from collections import deque
 from collections.abc import Callable
@@ -27,6 +30,7 @@ _SOFTENING = 0.05
 _ROUGH_TOL, _ROUGH_PASSES = 1e-2, 12
 _FLOAT32_ERROR = 3e-7  # of a pass, for each unit of the whitening's amplification
 _SINGULAR = 1e6  # an amplification at which float64 is as coarse
+_COLLAPSED = 1e-14  # a column that is mostly one value loses some variance at every pass
 _WORTH_THREADS = 600
 _USUAL_ALPHA = 0.2
 
@@ -45,7 +49,7 @@ class Fit(NamedTuple):
 
 def tyler(rows: Rows, *, tol: float = TOL) -> Fit:
     _refuse_too_few_rows(rows, "Tyler's")
-    return _solved(rows, tol, _TYLER, _median if rows.centered else lambda _: 1.0)
+    return _solved(rows, tol, _TYLER, _scale_free_level(rows))
 
 
 def maronna(rows: Rows, *, alpha: float | None = None, tol: float = TOL) -> tuple[Fit, Maronna]:
@@ -73,7 +77,7 @@ def regularized_tyler(
     if shrinkage is not None:
         tyler_slack(ratio=rows.p / rows.freedom, shrinkage=shrinkage)
     rule = partial(_share_for, shrinkage, rows.p) if share is None else lambda _: share
-    return _solved(rows, tol, _TYLER, _median if rows.centered else lambda _: 1.0, rule)
+    return _solved(rows, tol, _TYLER, _scale_free_level(rows), rule)
 
 
 def reweighted(rows: Rows) -> Fit:
@@ -84,7 +88,7 @@ def reweighted(rows: Rows) -> Fit:
 
 def best_identity_share(rows: Rows) -> float:
     """The share of least Frobenius loss, from the covariance of the rows' directions."""
-    passes = 3 if rows.centered else 1  # the first two find the centre
+    passes = 1 if rows.pinned else 3  # the first two find the centre
     signs = _iterate(rows, TOL, _TYLER, _median, lambda _: 1.0, passes).scatter
     ratio = rows.p / rows.freedom
     spread = rows.p * np.vdot(signs, signs).real / signs.trace().real ** 2 - 1
@@ -112,6 +116,11 @@ def _share_for(shrinkage: float, p: int, scatter: np.ndarray) -> float:
     values = padded(np.linalg.eigvalsh(scatter), p)
     odds = positive_root(lambda odds: shrinkage_of(values, odds / (1 + odds)) - shrinkage)
     return odds / (1 + odds)
+
+
+def _scale_free_level(rows: Rows) -> Callable[[np.ndarray], float]:
+    """Tyler's equation holds at any scale, and only a centre that moves needs one."""
+    return (lambda _: 1.0) if rows.pinned else _median
 
 
 def _median(distances: np.ndarray) -> float:
@@ -181,7 +190,6 @@ def _iterate(
         for done in range(most_passes):
             whitener = None if frame.whitener is identity else frame.whitener
             gram, pull, mass, q = rows.sums(center, whitener, softening, single=single)
-            rows.kept &= rows.centered | (q > 0) | (softening > _TYLER)  # zero has no direction
             gram /= rows.kept.sum()
             shape = scatter = frame.factor.conj().T @ gram @ frame.factor
             if part := share(scatter):
@@ -189,7 +197,7 @@ def _iterate(
                 shape = (1 - part) * scatter + ridge * identity
                 gram = (1 - part) * gram + ridge * (frame.whitener.conj().T @ frame.whitener)
             unit = level(q[rows.kept]) * rows.size / gram.trace().real
-            shift = pull / mass * rows.centered
+            shift = pull / mass * (not rows.pinned)
             step = np.append(unit * gram - identity, shift) / np.sqrt(rows.size)
             residual = float(np.linalg.norm(step))
             plain = _Point(center + shift @ frame.factor, unit * shape)
@@ -204,8 +212,8 @@ def _iterate(
                 single, mixer = False, _Anderson()
             elif new is None:
                 raise InputError(
-                    "The estimate is singular: some columns are combinations of others, in all "
-                    "the rows or too many of them. Drop those, or use the method robust."
+                    "The estimate is singular: in too many rows, some columns are constant or are "
+                    "combinations of others. Drop those, or use the method robust."
                 )
             if new is not None:
                 center, frame = point.center, new
@@ -219,8 +227,10 @@ def _frame(shape: np.ndarray) -> _Frame | None:
     if failed:
         return None
     whitener = invert(factor)[0]
-    amplification = np.sqrt(np.mean(shape.diagonal().real * np.vecdot(whitener, whitener).real))
-    return _Frame(factor, whitener, amplification) if amplification < _SINGULAR else None
+    variances, precisions = shape.diagonal().real, np.vecdot(whitener, whitener).real
+    amplification = np.sqrt(np.mean(variances * precisions))
+    usable = amplification < _SINGULAR and variances.min() > _COLLAPSED * variances.max()
+    return _Frame(factor, whitener, amplification) if usable else None
 
 
 class _Anderson:

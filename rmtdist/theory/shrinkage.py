@@ -1,6 +1,6 @@
 """The true variance along each eigenvector of a sample covariance, from its eigenvalues alone.
 
-Each function takes all p eigenvalues of ``XᵀX/n``, zeros included, and ``n_samples=n``. For
+Each rule takes all p eigenvalues of ``XᵀX/n``, zeros included, and ``n_samples=n``. For
 centred data pass ``n - 1``, and divide by it.
 """
 
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from rmtdist.checks import one_of, whole_number
 from rmtdist.errors import InputError
+from rmtdist.theory.covariance import GeneralCovariance
 from rmtdist.theory.parameters import Floats, finite, require
 from rmtdist.theory.pole_map import in_blocks
 from rmtdist.theory.spikes import spike_alignment, spike_strength
@@ -21,6 +22,7 @@ Loss = Literal["frobenius", "operator", "stein"]
 _TRACY_WIDOM_99 = 2.023449
 _ROUNDING = 1e-14  # of the largest eigenvalue
 _NOISE_STEPS = 30
+_QUANTILES = 1000
 _ROOT_5 = np.sqrt(5)
 
 
@@ -118,6 +120,21 @@ def analytical_shrinkage(eigenvalues: ArrayLike, *, n_samples: int) -> Floats:
         lowest = np.append(null, order[:unresolved]) if p > n else order[:unresolved]
         shrunk[lowest] = _near_zero(seen, n, p, seen[unresolved - 1])
     return unit * shrunk
+
+
+def least_shrinkage_loss(population: ArrayLike, *, ratio: float) -> float:
+    """The limit of ``‖Ĉ - C‖²/p`` for the best Ĉ that keeps the sample eigenvectors.
+
+    ``population`` lists the eigenvalues of C. Along the eigenvector of λ the true variance is
+    ``λ/|1 - c - cλ·m(λ)|²`` (Ledoit and Péché).
+    """
+    law, c = GeneralCovariance(population, ratio), ratio
+    seen = law.ppf(law.atom + (1 - law.atom) * (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
+    best = seen / abs(1 - c - c * seen * law.stieltjes(seen)) ** 2
+    kept = (1 - law.atom) * np.mean((best - law.mean()) ** 2)
+    if law.atom:  # the null directions share what is left of the trace
+        kept += ((1 - law.atom) * (best.mean() - law.mean())) ** 2 / law.atom
+    return float(np.var(population) - kept)
 
 
 def _squared_modulus(seen: Floats, n: int) -> Floats:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 _STRIP_VALUES = 100_000  # so that a strip stays in cache through all its steps
-_LEAST_STRIP_ROWS = 512
+_ROWS_OF_A_WIDE_STRIP = 2048  # enough that adding up the strips' Gram matrices costs little
 _PANEL = 48  # columns; narrower products lose more speed than the zeros they skip
 _MOST_PANELS = 6
 _CENTER_SOFTENING = 0.01  # keeps the centre from settling on a row
@@ -59,7 +59,7 @@ def as_complex(pairs: np.ndarray) -> np.ndarray:
 
 
 def strip_rows(width: int) -> int:
-    return max(_STRIP_VALUES // width, _LEAST_STRIP_ROWS)
+    return max(_STRIP_VALUES // width, min(4 * width, _ROWS_OF_A_WIDE_STRIP))
 
 
 def weighted_sums(

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from rmtdist.data.chunks import lazy_rows
+from rmtdist.data.sparse import SparseRows, checked
 from rmtdist.data.table import Table, listing
 from rmtdist.data.transposing import transposed_values
 from rmtdist.errors import ComputationError, InputError
@@ -28,7 +27,11 @@ def read_anndata(path: Location, *, variable: str | None, label: str | None) -> 
         matrix = file[name] if isinstance(file[name], h5py.Dataset) else sparse_dataset(file[name])
         by_columns = getattr(matrix, "format", "") == "csc"
         shape = matrix.shape[::-1] if by_columns else matrix.shape
-        values = lazy_rows(_Lines(path.resolve(), name, shape[1]), shape, matrix.dtype)
+        lines = _Lines(path.resolve(), name, shape[1])
+        if isinstance(matrix, h5py.Dataset):
+            values = lazy_rows(lines, shape, matrix.dtype)
+        else:
+            values = SparseRows(lines, shape, matrix.dtype, file[name]["indptr"][:]).lazy()
         cells = read_elem(file["obs"])
         genes = read_elem(file["raw/var" if name == "raw/X" else "var"])
     return Table(
@@ -64,14 +67,14 @@ class _Lines:
     name: str
     width: int
 
-    def __call__(self, start: int, stop: int) -> np.ndarray:
+    def __call__(self, start: int, stop: int) -> Any:
         import h5py
 
         try:
             with opened(self.path) as source, h5py.File(source, "r") as file:
                 if isinstance(file[self.name], h5py.Dataset):
                     return file[self.name][start:stop]
-                return _dense_lines(file[self.name], start, stop, self.width)
+                return _sparse_lines(file[self.name], start, stop, self.width)
         except OSError as error:
             raise ComputationError(
                 f"{self.path} can no longer be read ({error}). It must stay unchanged while in "
@@ -79,11 +82,11 @@ class _Lines:
             ) from error
 
 
-def _dense_lines(group: Any, start: int, stop: int, width: int) -> np.ndarray:
+def _sparse_lines(group: Any, start: int, stop: int, width: int) -> Any:
     # anndata's own slicing leans on SciPy's private names, and fails with some of its versions.
     from scipy.sparse import csr_array
 
     ends = group["indptr"][start : stop + 1]
     entries = slice(ends[0], ends[-1])
     parts = group["data"][entries], group["indices"][entries], ends - ends[0]
-    return csr_array(parts, shape=(stop - start, width)).toarray()
+    return checked(csr_array(parts, shape=(stop - start, width)))

@@ -11,12 +11,12 @@ import xarray as xr
 from rmtdist.data.binary import Header
 from rmtdist.data.chunks import lazy_rows
 from rmtdist.data.objects import (
-    SPARSE_REFUSAL,
     choose_array,
     read_dataset,
     refuse_variable,
     samples_first,
 )
+from rmtdist.data.sparse_files import read_sparse_npz
 from rmtdist.data.table import Table
 from rmtdist.errors import ComputationError, InputError
 from rmtdist.results.store import refuse_unfinished
@@ -29,7 +29,8 @@ def read_npz(path: Location, *, variable: str | None, label: str | None) -> Tabl
         if not members:
             raise InputError(f"{path} is a zip archive without NumPy arrays. Unpack it first.")
         if {"data", "format", "shape"} <= members.keys():
-            raise InputError(SPARSE_REFUSAL)
+            refuse_variable(variable)
+            return read_sparse_npz(path, archive)
         headers = {}
         for name, member in members.items():
             with archive.open(member) as file:

@@ -11,15 +11,17 @@ from typing import Any
 from rmtdist.data.binary import Header, is_binary_array, open_bytes
 from rmtdist.data.choice import AS_FOUND, ColumnChoice
 from rmtdist.data.objects import refuse_variable
+from rmtdist.data.sparse_files import read_matrix_market
 from rmtdist.data.table import Table
 from rmtdist.errors import InputError, RmtdistError
 from rmtdist.storage import Location, is_url
 
 _SIGNATURES = {b"PK\x03\x04": "npz", b"PK\x05\x06": "npz", b"\x89HDF": "hdf5", b"PAR1": "parquet"}
+_MATRIX_MARKET = b"%%MatrixMarket"
 _ZARR_FILES = ("zarr.json", ".zarray", ".zgroup")
 _BY_SUFFIX = {".h5ad": "anndata"} | dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "workbook")
 _UNREAD_SUFFIXES = (".mat", ".pkl", ".pickle", ".json", ".rds")
-_FORMATS = ".npy, .npz, Zarr, HDF5, Parquet, CSV, TSV, Excel, AnnData or IDX"
+_FORMATS = ".npy, .npz, Zarr, HDF5, Parquet, CSV, TSV, Excel, AnnData, Matrix Market or IDX"
 
 
 def read_file(
@@ -37,6 +39,8 @@ def read_file(
             return read_anndata(path, variable=variable, label=label)
         if kind != "workbook":
             refuse_variable(variable)
+        if kind == "text" and _is_matrix_market(path):
+            return read_matrix_market(path)
         if kind == "parquet":
             from rmtdist.data.parquet import read_parquet
 
@@ -94,6 +98,11 @@ def file_format(path: Location, formats: str = _FORMATS) -> str:
     if is_binary_array(start):
         return "array"
     return _BY_SUFFIX.get(path.suffix.lower()) or _SIGNATURES.get(start[:4], "text")
+
+
+def _is_matrix_market(path: Location) -> bool:
+    with open_bytes(path) as file:
+        return file.read(len(_MATRIX_MARKET)) == _MATRIX_MARKET
 
 
 @contextmanager

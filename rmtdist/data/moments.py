@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -40,7 +40,10 @@ class BlockMoments(NamedTuple):
     first_unusable: tuple[int, int, float] | None
 
 
-def block_moments(block: np.ndarray) -> BlockMoments:
+def block_moments(block: Any) -> BlockMoments:
+    """Of an array, or of compressed sparse rows."""
+    if not isinstance(block, np.ndarray):
+        return _sparse_moments(block)
     first, total, squares, minimum, maximum = column_sums(block)
     unusable, place = 0, None
     if not np.isfinite(total).all():
@@ -52,6 +55,22 @@ def block_moments(block: np.ndarray) -> BlockMoments:
         shift = total / len(block)
         squares = np.maximum(squares - total * shift, 0)
         return BlockMoments(len(block), first + shift, squares, minimum, maximum, unusable, place)
+
+
+def _sparse_moments(block: Any) -> BlockMoments:
+    (rows, p), columns, values = block.shape, block.indices, block.data.astype(np.float64)
+    zeros = rows - np.bincount(columns, minlength=p)
+    minimum, maximum = np.where(zeros > 0, 0, np.inf), np.where(zeros > 0, 0, -np.inf)
+    with np.errstate(all="ignore"):
+        np.minimum.at(minimum, columns, values)
+        np.maximum.at(maximum, columns, values)
+        mean = np.clip(np.bincount(columns, values, p) / rows, minimum, maximum)
+        squares = np.bincount(columns, (values - mean[columns]) ** 2, p) + zeros * mean**2
+    bad, place = np.flatnonzero(~np.isfinite(values)), None
+    if bad.size:
+        row = int(np.searchsorted(block.indptr, bad[0], "right")) - 1
+        place = row, int(columns[bad[0]]), float(values[bad[0]])
+    return BlockMoments(rows, mean, squares, minimum, maximum, bad.size, place)
 
 
 def merge_moments(blocks: Iterable[BlockMoments], table: xr.DataArray) -> Moments:

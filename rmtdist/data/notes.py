@@ -1,11 +1,13 @@
 """What a summary should say about the table itself."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from rmtdist.data.moments import name_at
 from rmtdist.data.samples import Samples
+from rmtdist.tiles.rows import squared_distances
 
 _MOST_DOMINANT_COLUMNS = 3
 _COLUMNS_DOMINATE = 0.9
@@ -29,12 +31,12 @@ def _dominant_row(samples: Samples, scale: bool) -> str:
     if samples.n < _FEWEST_ROWS or moments.reach**2 @ weights <= _ROW_DOMINATES * total:
         return ""
     task = partial(_furthest_row, moments.mean, weights)
-    found = list(samples.map_rows(task, title="Looking for an extreme row"))
+    found = list(samples.map_stored(task, title="Looking for an extreme row"))
     block = max(range(len(found)), key=lambda i: found[i][0])
     energy, row, column, in_column = found[block]
     if energy <= _ROW_DOMINATES * total:
         return ""
-    name = name_at(samples.table, "sample", int(samples.row_edges[block]) + row)
+    name = name_at(samples.table, "sample", int(samples.stored_edges[block]) + row)
     cell = f", mostly in column {name_at(samples.table, 'feature', column)}"
     return (
         f"Row {name} carries {energy / total:.0%} of the variance"
@@ -44,14 +46,13 @@ def _dominant_row(samples: Samples, scale: bool) -> str:
 
 
 def _furthest_row(
-    mean: np.ndarray, weights: np.ndarray, block: np.ndarray
+    mean: np.ndarray, weights: np.ndarray, block: Any
 ) -> tuple[float, int, int, float]:
     """Its squared distance and position, then its largest term's position and size."""
-    height = max(1, 2**16 // block.shape[1])  # no float64 copy of the whole block
-    strips = (block[start : start + height] for start in range(0, len(block), height))
-    energies = np.concatenate([(strip - mean) ** 2 @ weights for strip in strips])
+    energies = squared_distances(mean, weights, block)
     row = int(energies.argmax())
-    terms = (block[row] - mean) ** 2 * weights
+    values = block[row] if isinstance(block, np.ndarray) else block[[row]].toarray()[0]
+    terms = (values - mean) ** 2 * weights
     return float(energies[row]), row, int(terms.argmax()), float(terms.max())
 
 

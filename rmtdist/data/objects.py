@@ -1,4 +1,4 @@
-"""Samples that are already Python objects: NumPy, Dask, pandas and xarray."""
+"""Samples that are already Python objects: NumPy, SciPy sparse, Dask, pandas and xarray."""
 
 import sys
 from collections.abc import Mapping
@@ -10,13 +10,10 @@ import xarray as xr
 
 from rmtdist.data.choice import AS_FOUND, ColumnChoice
 from rmtdist.data.columns import ColumnPlan
+from rmtdist.data.sparse_files import sparse_table
 from rmtdist.data.table import Table, listing, matrix_shape
 from rmtdist.errors import InputError
 
-SPARSE_REFUSAL = (
-    "Samples cannot be a SciPy sparse matrix. If it fits in memory pass "
-    "matrix.toarray(); if not, save its rows to .npy or Zarr and pass the path."
-)
 _USUAL_NAMES = ("x", "data", "samples", "features")
 
 
@@ -35,7 +32,7 @@ def read_object(
     if hasattr(source, "to_dask_array"):
         return _from_dask_frame(source, label, choice)
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(source):
-        raise InputError(SPARSE_REFUSAL)
+        return sparse_table(source)
     return Table(_as_matrix(source))
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from rmtdist.checks import one_of
@@ -21,6 +22,7 @@ from rmtdist.data.shaping import (
     shape_values,
     with_features_of,
 )
+from rmtdist.data.sparse import sparse_behind
 from rmtdist.data.table import Table, as_data_array, take_rows
 from rmtdist.errors import InputError
 from rmtdist.redaction import without_secrets
@@ -51,8 +53,9 @@ def open_samples(
     Parameters
     ----------
     source
-        A path (.npy, .npz, Zarr, HDF5, Parquet, CSV, TSV, Excel, AnnData, IDX), or a NumPy,
-        Dask, pandas or xarray object. Samples are rows; further axes are flattened.
+        A path (.npy, .npz, Zarr, HDF5, Parquet, CSV, TSV, Excel, AnnData, Matrix Market, IDX), or
+        a NumPy, SciPy sparse, Dask, pandas or xarray object. Samples are rows; further axes are
+        flattened.
     variable
         The array or sheet to use, where the source holds several.
     labels
@@ -229,7 +232,11 @@ def _remedy(missing: str | None) -> str | None:
 
 def _some_rows(samples: xr.DataArray, classes: Any, limit: int | None) -> xr.DataArray:
     if classes is None:
-        return samples if limit is None else samples.isel(sample=slice(limit))
+        if limit is None or limit >= len(samples):
+            return samples
+        if sparse_behind(samples.data):
+            return take_rows(samples, np.arange(limit))
+        return samples.isel(sample=slice(limit))
     if "truth" not in samples.coords:
         raise InputError("Choosing classes needs the labels. Give them with --labels.")
     return take_rows(samples, rows_of_classes(samples["truth"].to_numpy(), classes)[:limit])

@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 from rmtdist.data.moments import Moments, block_moments, merge_moments
+from rmtdist.data.sparse import SparseRows, sparse_behind
 from rmtdist.runtime.relay import Relay
 from rmtdist.runtime.scheduler import current_client, local_threads, on_a_cluster
 from rmtdist.runtime.tasks import Task, compute, stream
@@ -27,6 +28,8 @@ class Samples:
         self.values = table.data
         self.n, self.p = table.shape
         self.in_memory = isinstance(self.values, np.ndarray)
+        self.sparse = sparse_behind(self.values)
+        """The stored entries, if the data are sparse. Blocks are still arrays, made when read."""
         self._relays: WeakKeyDictionary[Any, Relay] = WeakKeyDictionary()
 
     @property
@@ -40,7 +43,14 @@ class Samples:
     @cached_property
     def moments(self) -> Moments:
         """Column statistics, from one pass. Missing and infinite values are refused here."""
-        return merge_moments(self.map_rows(block_moments, title="Reading the data"), self.table)
+        return merge_moments(self.map_stored(block_moments, title="Reading the data"), self.table)
+
+    @cached_property
+    def filled(self) -> np.ndarray:
+        """How many rows have a stored entry in each column."""
+        if not self.sparse:
+            return np.full(self.p, self.n)
+        return sum(self.map_stored(_entries_by_column, title="Reading the data"), np.zeros(self.p))
 
     @cached_property
     def row_edges(self) -> np.ndarray:
@@ -63,8 +73,8 @@ class Samples:
         return current_client() is not None and self._ours
 
     @cached_property
-    def reader(self) -> "BlockReader":
-        return BlockReader(self.values if self.in_memory else self._by_rows)
+    def reader(self) -> BlockReader:
+        return BlockReader(self.values if self.in_memory else self.sparse or self._by_rows)
 
     def rows(self, selection: slice | np.ndarray) -> Any:
         """A task's input: a range of rows, or the rows at sorted positions."""
@@ -74,6 +84,8 @@ class Samples:
             if isinstance(selection, slice):
                 return self.values[selection]
             return dask.delayed(partial(operator.getitem, self.values, selection))()
+        if self.sparse:
+            return dask.delayed(partial(self.reader, selection), name="rows")()
         wanted = (
             np.arange(*selection.indices(self.n)) if isinstance(selection, slice) else selection
         )
@@ -90,7 +102,7 @@ class Samples:
 
     def read(self, positions: np.ndarray) -> np.ndarray:
         """The rows at a few sorted positions, now."""
-        if self.in_memory or self.relayed:
+        if self.in_memory or self.relayed or self.sparse:
             return self.reader(positions)
         return compute([Task(np.asarray, (self.rows(positions),))])[0]
 
@@ -98,6 +110,8 @@ class Samples:
         """A task's input: every row of a range of columns."""
         if self.relayed:
             return self._through_relay(None, selection)
+        if self.sparse:
+            return dask.delayed(partial(self.reader.columns, selection), name="columns")()
         block = self.values[:, selection]
         return block if self.in_memory else block.rechunk(-1).to_delayed().item()
 
@@ -109,8 +123,41 @@ class Samples:
         tasks = [Task(function, (rows(slice(*ends)),)) for ends in pairwise(self.row_edges)]
         return stream(tasks, title=title, wave=wave, local=self.in_memory)
 
-    def loaded_if_under(self, size: float) -> "Samples":
-        """The same samples, read once and kept if they are this small and no cluster is at hand."""
+    def map_stored(self, function: Callable[[Any], Any], *, title: str) -> Iterator[Any]:
+        """As `map_rows`, but sparse data stay sparse, in longer blocks and in this process."""
+        if not self.sparse:
+            return self.map_rows(function, title=title)
+        tasks = [
+            Task(function, (self.stored(slice(*ends)),)) for ends in pairwise(self.stored_edges)
+        ]
+        return stream(tasks, title=title, wave=local_threads(), local=True)
+
+    def stored(self, rows: slice) -> Any:
+        """As `rows`, but sparse data arrive as compressed rows. See `stored_here`."""
+        if not self.sparse:
+            return self.rows(rows)
+        read = partial(self.sparse.read, rows.start, rows.stop)
+        return read() if self.sparse.matrix is not None else dask.delayed(read, name="rows")()
+
+    @property
+    def stored_here(self) -> bool:
+        """Whether tasks on `stored` blocks should stay in this process."""
+        return self.in_memory or bool(self.sparse)
+
+    @cached_property
+    def stored_edges(self) -> np.ndarray:
+        """Where the blocks of `map_stored` begin and end."""
+        return self.sparse.edges() if self.sparse else self.row_edges
+
+    def loaded_if_under(self, size: float) -> Samples:
+        """The same samples, read once and kept if they are this small and no cluster is at hand.
+
+        Sparse ones stay sparse.
+        """
+        if self.sparse:
+            if self.sparse.matrix is not None or self.sparse.nbytes > size:
+                return self
+            return Samples(self.table.copy(deep=False, data=self.sparse.loaded().lazy()))
         if self.in_memory or self.values.nbytes > size or current_client() is not None:
             return self
         values = np.empty(self.values.shape, self.values.dtype)
@@ -122,12 +169,12 @@ class Samples:
     def _through_relay(self, rows: slice | np.ndarray | None, columns: slice) -> Any:
         if (client := current_client()) not in self._relays:
             read = partial(_read_block, self.reader, self.values)
-            self._relays[client] = Relay(read, held=self.in_memory)
+            self._relays[client] = Relay(read, held=self.stored_here)
         return dask.delayed(partial(self._relays[client], rows, columns), name="read")()
 
     @cached_property
     def _ours(self) -> bool:
-        return self.in_memory or ("source" in self.table.attrs and not on_a_cluster(self.values))
+        return self.stored_here or ("source" in self.table.attrs and not on_a_cluster(self.values))
 
     @cached_property
     def _by_rows(self) -> Any:
@@ -145,7 +192,7 @@ class BlockReader:
 
     def __init__(self, values: Any) -> None:
         self._values, self._lazy = values, not isinstance(values, np.ndarray)
-        if self._lazy:
+        if self._lazy and not isinstance(values, SparseRows):
             self._starts = np.cumsum((0, *values.chunks[0]))
 
     def __call__(self, selection: slice | np.ndarray) -> np.ndarray:
@@ -153,6 +200,8 @@ class BlockReader:
             return self._values[selection]
         n, p = self._values.shape
         wanted = np.arange(*selection.indices(n)) if isinstance(selection, slice) else selection
+        if isinstance(self._values, SparseRows):
+            return self._values.at(wanted).toarray()
         block = np.empty((len(wanted), p), self._values.dtype)
         cuts = np.searchsorted(wanted, self._starts)
         for index in np.flatnonzero(np.diff(cuts)).tolist():
@@ -161,11 +210,22 @@ class BlockReader:
             np.take(chunk, wanted[part] - self._starts[index], 0, block[part], "clip")
         return block
 
+    def columns(self, selection: slice) -> np.ndarray:
+        """Every row of a range of sparse data's columns."""
+        positions = np.arange(*selection.indices(self._values.shape[1]))
+        return self._values.take_columns(positions).whole().toarray()
+
+
+def _entries_by_column(block: Any) -> np.ndarray:
+    return np.bincount(block.indices, minlength=block.shape[1])
+
 
 def _read_block(
     reader: BlockReader, values: Any, rows: slice | np.ndarray | None, columns: slice
 ) -> np.ndarray:
-    return _computed_here(values[:, columns]) if rows is None else reader(rows)
+    if rows is not None:
+        return reader(rows)
+    return reader.columns(columns) if sparse_behind(values) else _computed_here(values[:, columns])
 
 
 def _computed_here(block: Any) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from rmtdist.data.sparse import sparse_behind
 from rmtdist.errors import InputError
 
 
@@ -91,6 +92,8 @@ def _index(names: pd.Index | None, length: int) -> pd.Index:
 
 
 def take_rows(samples: xr.DataArray, rows: np.ndarray) -> xr.DataArray:
+    if sparse := sparse_behind(samples.data):
+        return _holding(samples, sparse.take_rows(rows).lazy(), sample=rows)
     chosen = samples.isel(sample=rows)
     if samples.chunks is None:
         return chosen
@@ -104,12 +107,17 @@ def take_rows(samples: xr.DataArray, rows: np.ndarray) -> xr.DataArray:
 
 
 def take_columns(samples: xr.DataArray, positions: np.ndarray) -> xr.DataArray:
-    values = _columns_at(samples.data, positions)
-    coordinates = samples.coords.to_dataset().isel(feature=positions).coords
+    return _holding(samples, _columns_at(samples.data, positions), feature=positions)
+
+
+def _holding(samples: xr.DataArray, values: Any, **positions: np.ndarray) -> xr.DataArray:
+    coordinates = samples.coords.to_dataset().isel(positions).coords
     return xr.DataArray(values, coordinates, samples.dims, attrs=samples.attrs).rename(None)
 
 
 def _columns_at(values: Any, positions: np.ndarray) -> Any:
+    if sparse := sparse_behind(values):
+        return sparse.take_columns(positions).lazy()
     if isinstance(values, np.ndarray) or values.numblocks[1] > 1:
         return values[:, positions]
     chunks = values.chunks[0], (len(positions),)

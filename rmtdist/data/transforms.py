@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -62,12 +63,16 @@ def log_returns(table: Table, *, allow_missing: bool) -> Table:
 
 
 def unit_rows(table: xr.DataArray) -> xr.DataArray:
-    if (found := find(table, _is_in_zero_row)).count:
-        first = table.indexes["sample"][found.in_row.argmax()]
+    samples = Samples(table)
+    empty = np.concatenate([*samples.map_stored(_is_zero_row, title="Checking the values")])
+    if empty.any():
+        first = table.indexes["sample"][empty.argmax()]
         raise InputError(
-            f"unit-rows needs a direction, but {found.in_row.sum():,} of the rows are all zeros, "
+            f"unit-rows needs a direction, but {empty.sum():,} of the rows are all zeros, "
             f"first row {str(first)!r}. Remove them, or leave the transform out."
         )
+    if samples.sparse:
+        return table.copy(deep=False, data=samples.sparse.mapped(_sparse_unit_length).lazy())
     return mapped(table, _unit_length)
 
 
@@ -93,8 +98,17 @@ def _unit_length(block: np.ndarray) -> np.ndarray:
     return np.divide(block, np.where(lengths > 0, lengths, 1), out=finite)
 
 
-def _is_in_zero_row(block: np.ndarray) -> np.ndarray:
-    return np.broadcast_to(~block.any(axis=1, keepdims=True), block.shape)
+def _sparse_unit_length(block: Any) -> Any:
+    block, counts = block.astype(np.float64), np.diff(block.indptr)
+    starts, counts = block.indptr[:-1][counts > 0], counts[counts > 0]
+    sizes = np.where(np.isfinite(block.data), abs(block.data), 0)
+    lengths = np.hypot.reduceat(sizes, starts)
+    block.data /= np.repeat(np.where(lengths > 0, lengths, 1), counts)
+    return block
+
+
+def _is_zero_row(block: Any) -> np.ndarray:
+    return (block != 0).sum(axis=1) == 0
 
 
 def _is_not_positive(block: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from rmtdist.data import stored
 from rmtdist.data.chunks import held_rows, lazy_rows
 from rmtdist.data.samples import Samples
+from rmtdist.data.sparse import sparse_behind
 from rmtdist.data.table import Table, as_data_array
 from rmtdist.runtime.scratch import writing_scratch
 
@@ -28,6 +29,8 @@ def transposed(table: Table) -> Table:
 
 def transposed_values(values: Any) -> Any:
     """A row of the result needs every block of the source, so those are read once and copied."""
+    if sparse := sparse_behind(values):
+        return sparse.transposed().lazy()
     if isinstance(values, np.ndarray) or values.numblocks[0] == 1:
         return values.T
     source = Samples(as_data_array(Table(values)))

@@ -47,7 +47,8 @@ def draw(result: xr.Dataset) -> Figure:
     )
     if has_density:
         _draw_density(panels[0], result, spectrum)
-    _draw_ranks(panels[-1], spectrum, complete=result.attrs.get("complete", True))
+    complete = result.attrs.get("complete", True)
+    _draw_ranks(panels[-1], spectrum, _estimated_ranks(result, scaled=scaled), complete=complete)
     return figure
 
 
@@ -55,7 +56,18 @@ def _known(result: xr.Dataset, name: str) -> bool:
     return name in result and bool(result[name].notnull().any())
 
 
-def _draw_density(axes: Axes, result: xr.Dataset, spectrum: _Spectrum) -> None:
+def _estimated_ranks(result: xr.Dataset, *, scaled: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Ranks, and the levels that the estimated distribution function gives them."""
+    if "cdf" not in result:
+        return np.empty(0), np.empty(0)
+    n = result.attrs["n_samples"]
+    count = min(n, result.attrs["n_features"]) if scaled else n
+    ranks = np.union1d(np.geomspace(1, count, 200), np.linspace(1, count, 200))
+    return ranks, np.interp(1 - (ranks - 0.5) / count, result["cdf"], result["cdf_level"])
+
+
+def draw_bars(axes: Axes, result: xr.Dataset) -> tuple[float, float]:
+    """The histogram, with its band and its law if it has them. Returns where it begins and ends."""
     level = result["level"].values
     width = level[1] - level[0]
     low, high = level[0] - width / 2, level[-1] + width / 2
@@ -67,7 +79,12 @@ def _draw_density(axes: Axes, result: xr.Dataset, spectrum: _Spectrum) -> None:
             "edgecolor": "white",
             "linewidth": min(0.4, 12 / len(level)),
         }
-        axes.bar(level, heights[0], width, label="Observed", **bars)
+        estimated = "density_error" in result
+        axes.bar(level, heights[0], width, label="Estimated" if estimated else "Observed", **bars)
+        if estimated and (error := result["density_error"].values).any():
+            band: dict[str, Any] = {"color": style.BLUE, "linewidth": 0.7, "label": "Error band"}
+            axes.vlines(level, (heights[0] - error).clip(0), heights[0] + error, **band)
+            tallest = max(tallest, min((heights[0] + error).max(), 1.3 * tallest))
     if _known(result, "predicted_density"):
         smooth = _known(result, "predicted_curve")
         curve = result["predicted_curve" if smooth else "predicted_density"].values
@@ -80,7 +97,13 @@ def _draw_density(axes: Axes, result: xr.Dataset, spectrum: _Spectrum) -> None:
         style.plain_log_ticks(axes.yaxis)
     if axes.get_yscale() == "linear":
         axes.set_ylim(0, 1.08 * tallest)
+    else:
+        axes.set_ylim(bottom=max(heights[0][heights[0] > 0].min() / 2, 1e-5 * tallest))
+    return low, high
 
+
+def _draw_density(axes: Axes, result: xr.Dataset, spectrum: _Spectrum) -> None:
+    low, high = draw_bars(axes, result)
     right = _mark_outliers(axes, spectrum, low, high)
     margin = 0.03 * (right - low)
     axes.set_xlim(low - margin, right + margin)
@@ -119,7 +142,9 @@ def _mark_outliers(axes: Axes, spectrum: _Spectrum, low: float, high: float) -> 
     return right
 
 
-def _draw_ranks(axes: Axes, spectrum: _Spectrum, *, complete: bool) -> None:
+def _draw_ranks(
+    axes: Axes, spectrum: _Spectrum, estimated: tuple[np.ndarray, np.ndarray], *, complete: bool
+) -> None:
     values, above = spectrum.values, spectrum.above
     ranks = np.arange(1, len(values) + 1)
     dots: dict[str, Any] = {"linestyle": "none", "marker": "o", "markeredgewidth": 0}
@@ -131,6 +156,10 @@ def _draw_ranks(axes: Axes, spectrum: _Spectrum, *, complete: bool) -> None:
     axes.plot(ranks[~above], values[~above], color=style.BLUE, ms=size, rasterized=many, **dots)
     if not np.isnan(spectrum.edge):
         axes.axhline(spectrum.edge, **_EDGE)
+    further, levels = (part[estimated[0] >= len(values)] for part in estimated)
+    if levels.size:
+        axes.plot(further, levels, color=style.BLUE, linewidth=1.1, label="Estimated")
+        values = np.append(values, levels)
     if len(values) > _RANKS_FOR_LOG:
         axes.set_xscale("log")
         style.plain_log_ticks(axes.xaxis)
@@ -142,7 +171,9 @@ def _draw_ranks(axes: Axes, spectrum: _Spectrum, *, complete: bool) -> None:
             np.insert(axes.get_ylim(), 1, spectrum.edge)
         )
         style.add_legend(axes, loc="lower left" if edge - bottom > top - edge else "upper right")
-    title = "Every eigenvalue" if complete else f"The {len(values):,} leading eigenvalues"
+    title = "Every eigenvalue" if complete else f"The {len(ranks):,} leading eigenvalues"
+    if levels.size:
+        title = f"Eigenvalues, estimated after the first {len(ranks):,}"
     style.label_axes(axes, title, "Rank", spectrum.name)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rmtdist.data.samples import Samples
+from rmtdist.data.sparse import SparseRows
 from rmtdist.data.stored import Spool, StoredRows
 from rmtdist.methods.gram_plan import Layout, is_tall
 from rmtdist.runtime.scratch import writing_scratch
@@ -19,21 +20,30 @@ class Blocks:
         self.samples = samples.loaded_if_under(np.inf) if layout.copy == "memory" else samples
         self.layout = layout
         self._slices = [slice(*ends) for ends in pairwise(layout.edges.tolist())]
+        self._turned = None
+        if layout.copy == "turned" and samples.sparse:
+            self._turned = samples.sparse.transposed()
         self._copies = _copy_by_columns(samples, self._slices) if layout.copy == "disk" else None
 
     def map(
-        self, function: Callable[..., Any], *vectors: np.ndarray, title: str
+        self, function: Callable[..., Any], *vectors: np.ndarray, title: str, stored: bool = False
     ) -> Iterator[tuple[slice, Any]]:
-        """One pass: each block's place, and ``function(*its part of the vectors, block)``."""
+        """One pass: each block's place, and ``function(*its part of the vectors, block)``.
+
+        With ``stored`` the function also takes sparse blocks, and gets them if the plan says so.
+        """
+        sparse = self.samples.sparse if stored and self.layout.sparse else None
         read = self.samples.rows if is_tall(self.samples) else self.samples.columns
         tasks = []
         for index, part in enumerate(self._slices):
             bound = partial(function, *(vector[part] for vector in vectors))
-            if self._copies:
+            if sparse:
+                tasks.append(Task(partial(_on_sparse, bound, self._turned, sparse, part)))
+            elif self._copies:
                 tasks.append(Task(partial(_on_copy, bound, self._copies[index])))
             else:
                 tasks.append(Task(bound, (read(part),)))
-        local = self.samples.in_memory or self._copies is not None
+        local = self.samples.in_memory or bool(self._copies or sparse)
         parts = iter(self._slices)
         for result in stream(tasks, title=title, wave=self.layout.wave, local=local):
             yield next(parts), result
@@ -56,6 +66,13 @@ def _copy_by_columns(samples: Samples, slices: list[slice]) -> list[StoredRows]:
         StoredRows(spool.path, offset, (n, part.stop - part.start), dtype, spool=spool)
         for part, offset in zip(slices, offsets, strict=True)
     ]
+
+
+def _on_sparse(
+    function: Callable[[Any], Any], turned: SparseRows | None, rows: SparseRows, part: slice
+) -> Any:
+    block = (turned or rows).read(part.start, part.stop)
+    return function(block.T if turned else block)
 
 
 def _on_copy(function: Callable[[np.ndarray], Any], copy: StoredRows) -> Any:

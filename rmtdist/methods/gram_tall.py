@@ -5,6 +5,7 @@ One pass gives the moments and the matrix, which any scaling of the columns then
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg.blas import dger
@@ -43,8 +44,8 @@ class TallGram:
         loadings *= largest_signs(loadings)[:, None]
         directions[:, self._columns] = loadings[:, self._columns] * self._units
         scores = np.empty((self._n, count))
-        task = partial(project, self._moments.mean, directions)
-        for part, block in self._blocks.map(task, title="Scores") if count else ():
+        task = partial(_scores, self._moments.mean, directions)
+        for part, block in self._blocks.map(task, title="Scores", stored=True) if count else ():
             scores[part] = block
         return scores, loadings.T
 
@@ -83,7 +84,7 @@ class TallGram:
         """Add up the blocks' centred Gram matrices (Chan's update), passing on their moments."""
         blocks, rows, origin = self._blocks, 0, None
         mean = np.zeros(len(self._gram))
-        for _, (moments, gram, drift) in blocks.map(_block_gram, title="Covariance"):
+        for _, (moments, gram, drift) in blocks.map(_block_gram, title="Covariance", stored=True):
             if moments.unusable:
                 blocks.samples.moments  # noqa: B018  (a cheaper pass that counts and refuses them)
             # Means are kept relative to the first, as a large offset would round them.
@@ -103,14 +104,33 @@ def _add_outer(matrix: np.ndarray, weight: float, vector: np.ndarray) -> None:
     dger(weight, vector, vector, a=matrix.T, overwrite_a=True)
 
 
-def _block_gram(block: np.ndarray) -> tuple[BlockMoments, np.ndarray, np.ndarray]:
+def _scores(mean: np.ndarray, directions: np.ndarray, block: Any) -> np.ndarray:
+    if isinstance(block, np.ndarray):
+        return project(mean, directions, block)
+    return block @ directions.T - directions @ mean
+
+
+def _block_gram(block: Any) -> tuple[BlockMoments, np.ndarray, np.ndarray]:
     """The block's moments, its centred Gram matrix, and the rounding error of its mean."""
     moments = block_moments(block)
+    if not isinstance(block, np.ndarray):
+        return moments, _gram_of_sparse(block, moments.mean), np.zeros(block.shape[1])
     if block.dtype == np.uint8 and len(block) >= 2 * block.shape[1]:
         return moments, _gram_of_bytes(block), np.zeros(block.shape[1])
     with np.errstate(all="ignore"):
         centred = np.subtract(block, moments.mean, dtype=np.float64)
         return moments, centred.T @ centred, np.ones(len(block)) @ centred / len(block)
+
+
+def _gram_of_sparse(block: Any, mean: np.ndarray) -> np.ndarray:
+    """Full columns are centred first, as they may lie far from zero. The rest cannot."""
+    rows, block = block.shape[0], block.astype(np.float64)
+    full = np.bincount(block.indices, minlength=len(mean)) == rows
+    with np.errstate(all="ignore"):
+        block.data -= (mean * full)[block.indices]
+        gram = (block.T.tocsr() @ block).toarray()
+        _add_outer(gram, -1 / rows, block.sum(axis=0))
+    return gram
 
 
 def _gram_of_bytes(block: np.ndarray) -> np.ndarray:

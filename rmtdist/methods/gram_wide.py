@@ -19,6 +19,7 @@ from rmtdist.methods.spike_count import (
     varying_columns,
 )
 from rmtdist.methods.tridiagonal import Tridiagonal, largest_signs
+from rmtdist.tiles.sparse_rows import centred_products
 
 
 class WideGram:
@@ -28,7 +29,7 @@ class WideGram:
         plain, self._gram = np.zeros((samples.n,) * 2), np.zeros((samples.n,) * 2)
         statistics, self._weights = np.empty((4, samples.p)), np.empty(samples.p)
         task = partial(_first_grams, scale)
-        for part, (moments, weights, *grams) in blocks.map(task, title="Covariance"):
+        for part, (moments, weights, *grams) in blocks.map(task, title="Covariance", stored=True):
             if moments.unusable:
                 samples.moments  # noqa: B018  (a cheaper pass that counts and refuses them)
             self._weights[part] = weights
@@ -54,8 +55,8 @@ class WideGram:
         lengths = np.sqrt(self.eigenvalues[:count, None] * (self._n - 1))
         loadings = np.empty((count, len(units)))
         task = partial(_loadings, self._leading[:count] / lengths)
-        blocks = self._blocks.map(task, self._mean, units, title="Loadings") if count else ()
-        for part, block in blocks:
+        blocks = self._blocks.map(task, self._mean, units, title="Loadings", stored=True)
+        for part, block in blocks if count else ():
             loadings[:, part] = block
         signs = largest_signs(loadings)[:, None]
         loadings *= signs
@@ -95,20 +96,29 @@ class WideGram:
         return self.scaled()
 
     def _pass(self, task: Callable[..., Any], *vectors: np.ndarray, title: str) -> Iterator[Any]:
-        return self._blocks.map(task, self._mean, self._weights, *vectors, title=title)
+        return self._blocks.map(task, self._mean, self._weights, *vectors, title=title, stored=True)
 
 
 def _first_grams(
-    scale: bool, block: np.ndarray
+    scale: bool, block: Any
 ) -> tuple[BlockMoments, np.ndarray, np.ndarray, np.ndarray]:
     """Moments, weights, and the Gram matrices for ``eigenvalue`` and for counting spikes."""
-    moments, n = block_moments(block), len(block)
+    dense, n = isinstance(block, np.ndarray), block.shape[0]
+    moments = block_moments(block := block if dense else block.tocsr())
     with np.errstate(all="ignore"):
         deviation = np.sqrt(moments.squares / n)
         reach = np.maximum(moments.maximum - moments.mean, moments.mean - moments.minimum)
         varies = moments.squares / n > SMALLEST_VARIANCE
         weights = np.where(varies, 1 / np.maximum(deviation, sparse_floor(reach, n)), 0)
         units = np.where(varies, np.sqrt((n - 1) / moments.squares), 1) if scale else 1.0
+        if not dense:
+            gram = partial(centred_products, moments.mean)
+            return (
+                moments,
+                weights,
+                gram(units * np.ones(len(weights)), block),
+                gram(weights, block),
+            )
         columns = np.subtract(block, moments.mean, dtype=np.float64)
         if scale:
             columns *= units
@@ -117,25 +127,29 @@ def _first_grams(
         return moments, weights, plain, columns @ columns.T
 
 
-def _scaled(mean: np.ndarray, weights: np.ndarray, block: np.ndarray) -> np.ndarray:
+def _scaled(mean: np.ndarray, weights: np.ndarray, block: Any) -> np.ndarray:
+    block = block if isinstance(block, np.ndarray) else block.toarray()
     columns = np.subtract(block, mean, dtype=np.float64)
     columns *= weights
     return columns
 
 
-def _loadings(
-    scores: np.ndarray, mean: np.ndarray, weights: np.ndarray, block: np.ndarray
-) -> np.ndarray:
-    return scores @ _scaled(mean, weights, block)
+def _loadings(scores: np.ndarray, mean: np.ndarray, weights: np.ndarray, block: Any) -> np.ndarray:
+    if isinstance(block, np.ndarray):
+        return scores @ _scaled(mean, weights, block)
+    return (scores @ block - np.outer(scores.sum(axis=1), mean)) * weights
 
 
 def _second_gram(
-    scores: np.ndarray, mean: np.ndarray, weights: np.ndarray, noise: np.ndarray, block: np.ndarray
+    scores: np.ndarray, mean: np.ndarray, weights: np.ndarray, noise: np.ndarray, block: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     columns = _scaled(mean, weights, block)
     residual = scores.T @ (scores @ columns)
     residual -= columns
     reach = np.abs(residual, out=residual).max(axis=0)
     divisors = np.maximum(noise, sparse_floor(reach, len(columns)))
+    if not isinstance(block, np.ndarray):
+        del columns, residual
+        return divisors, centred_products(mean, weights / divisors, block.tocsr())
     columns /= divisors
     return divisors, columns @ columns.T

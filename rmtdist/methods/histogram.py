@@ -3,9 +3,11 @@
 import numpy as np
 import xarray as xr
 
+from rmtdist.solvers.density import Density
 from rmtdist.theory.law import Law
 
 _CURVE_POINTS = 400
+_CDF_POINTS = 250
 
 
 def histogram(
@@ -28,21 +30,53 @@ def histogram_variables(
     if span is None:
         covered = np.concatenate([values, law.edges if law else []])
         span = (covered.min(), covered.max()) if covered.size else (0.0, 1.0)
+    edges = _bin_edges(span, len(values))
+    counts = np.histogram(values, edges)[0]
+    return _bars(edges, counts / (len(values) or np.nan), law)
+
+
+def estimated_variables(
+    estimate: Density, law: Law | None, *, span: tuple[float, float], skipped: float = 0
+) -> dict[str, tuple[str, np.ndarray]]:
+    """The same for an estimated density, with its band and its distribution function.
+
+    The bars leave out the lowest ``skipped`` share of the eigenvalues, which make the law's atom.
+    """
+    now, edges = estimate.distribution, _bin_edges(span, estimate.n)
+    ends = np.append(np.nextafter(edges[0], -np.inf), edges[1:])
+    shares, before = (np.diff(each.cdf(ends).clip(skipped)) for each in (now, estimate.earlier))
+    error = estimate.error(shares, shares - before) / ((1 - skipped) * np.diff(edges))
+    # Even steps up the function, ever finer ones into its tails, and even steps along the axis.
+    tail = np.geomspace(1 / estimate.n, 0.02, _CDF_POINTS // 5)
+    levels = now.quantile(np.r_[np.linspace(0, 1, _CDF_POINTS), tail, 1 - tail])
+    levels = np.union1d(levels, np.linspace(*now.corners[[0, -1]], _CDF_POINTS))
+    return _bars(edges, shares / (1 - skipped), law) | {
+        "density_error": ("level", error),
+        "cdf": ("cdf_level", now.cdf(levels)),
+        "cdf_error": ("cdf_level", estimate.cdf_error(levels)),
+        "cdf_level": ("cdf_level", levels),
+    }
+
+
+def _bin_edges(span: tuple[float, float], count: int) -> np.ndarray:
     low, high = span
     if high - low <= 1e-9 * abs(high):
         low, high = low - (abs(low) or 1) / 2, high + (abs(high) or 1) / 2
     # Eigenvalues repel each other, so they bear narrower bins than independent draws do.
-    bins = int(np.clip(1.5 * np.sqrt(len(values)), 8, 80))
-    counts, edges = np.histogram(values, bins, (low, high))
-    width = (high - low) / bins
-    density = counts / (len(values) * width) if len(values) else np.full(bins, np.nan)
+    return np.linspace(low, high, int(np.clip(1.5 * np.sqrt(count), 8, 80)) + 1)
+
+
+def _bars(
+    edges: np.ndarray, shares: np.ndarray, law: Law | None
+) -> dict[str, tuple[str, np.ndarray]]:
+    bins, width = len(shares), (edges[-1] - edges[0]) / len(shares)
     if law is None:
         predicted, grid, curve = np.full(bins, np.nan), np.empty(0), np.empty(0)
     else:
         predicted = np.diff(np.maximum(law.cdf(edges), law.atom)) / (width * (1 - law.atom))
         grid, curve = _curve(law, edges, predicted)
     return {
-        "density": ("level", density),
+        "density": ("level", shares / width),
         "predicted_density": ("level", predicted),
         "predicted_curve": ("point", curve),
         "level": ("level", edges[:-1] + width / 2),

@@ -1,5 +1,6 @@
-"""The spectrum of an n × n kernel: all of it where that is in reach, else its leading part."""
+"""The spectrum of an n × n kernel: all of it where that is in reach, else its density."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,21 +9,25 @@ import xarray as xr
 
 from rmtdist.data.notes import table_notes
 from rmtdist.data.samples import Samples
-from rmtdist.methods.histogram import histogram
+from rmtdist.methods.density import accuracy_sentence, bulk_span
+from rmtdist.methods.histogram import estimated_variables, histogram_variables
 from rmtdist.methods.tridiagonal import Tridiagonal
 from rmtdist.operators import Operator
 from rmtdist.operators.kernel import kernel_operator, samples_within
 from rmtdist.operators.options import KernelOptions
+from rmtdist.operators.planning import FACTORED
 from rmtdist.operators.scaling import Scaling, scaling_for
 from rmtdist.results import describe
 from rmtdist.runtime.memory import Memory
 from rmtdist.runtime.plan import Plan
 from rmtdist.solvers import eigenpairs
+from rmtdist.solvers.density import MOST_ROWS_TO_DIAGONALISE, estimate_density
+from rmtdist.solvers.distribution import Distribution
 from rmtdist.solvers.sizing import usual_vectors
 from rmtdist.theory import PuncturedLaw
 
-_MOST_ROWS_TO_DIAGONALISE = 10_000  # the work grows as n³, and takes about a minute here
 _LEADING = 40
+_PASSES_FOR_A_DENSITY, _FLOPS_PER_ENTRY = 100, 16
 _BYTES_PER_ENTRY = 20  # the matrix in float64, and its chunks while they are joined
 _LARGEST_MISFIT = 0.03  # between the bulk's distribution function and the law's
 
@@ -33,19 +38,27 @@ def kernel_spectrum(samples: Samples, *, kernel: Any, memory: Memory, **options:
     n, p = samples.n, samples.p
     if complete:
         values = Tridiagonal(np.asarray(operator.to_dask().astype(np.float64))).values
-        law, misfit = _noise_law(values, samples, checked, scaling)
-        extent = f"All {n:,} eigenvalues"
+        found, doubt = Distribution.of_all(values), None
     else:
-        values = eigenpairs(operator, min(_LEADING, n), seed=checked.seed).values
-        law, misfit = None, "only the leading eigenvalues were computed"
-        extent = f"The kernel is too large to diagonalise. The {len(values)} largest eigenvalues"
-    edge = law.edges[1] if law else np.nan
-    # The few large eigenvalues of a kernel would squeeze the rest into one bar.
-    span = (values[-1], np.nanmax([np.quantile(values, 0.97), edge]))
-    result = histogram(values, law, span=span) if complete else histogram(values[:0])
-    result.update(
-        {"eigenvalue": ("component", values), "noise_edge": edge, "bulk_fits": not misfit}
-    )
+        estimate = estimate_density(operator, seed=checked.seed)
+        values, found, doubt = estimate.leading, estimate.distribution, estimate.cdf_error
+    law, misfit = _noise_law(found, doubt, samples, checked, scaling)
+    edge, atom = (law.edges[1], law.atom) if law else (np.nan, 0)
+    low, high = bulk_span(found)
+    span = (law.edges[0] if law and atom else low, float(np.nanmax([high, edge])))
+    if complete:
+        bars = histogram_variables(values[: n - round(atom * n)], law, span=span)
+        extent = f"All {n:,} eigenvalues run from {values[-1]:.4g} to {values[0]:.4g}."
+    else:
+        bars = estimated_variables(estimate, law, span=span, skipped=atom)
+        if not values.size:
+            values = eigenpairs(operator, 1, seed=checked.seed).values
+        extent = (
+            f"The eigenvalues run from about {found.corners[0]:.3g} to {values[0]:.4g}. The kernel "
+            f"is too large to diagonalise. {accuracy_sentence(estimate)}"
+        )
+    variables = {"eigenvalue": ("component", values), "noise_edge": edge, "bulk_fits": not misfit}
+    result = xr.Dataset(bars | variables).set_coords("curve_level")
     verdict = f"No noise law is drawn: {misfit}." if misfit else f"The noise ends at {edge:.4g}."
     notes = table_notes(samples, scale=checked.scale)
     result.attrs = describe("spectrum", vars(checked) | {"memory": memory}) | {
@@ -55,7 +68,7 @@ def kernel_spectrum(samples: Samples, *, kernel: Any, memory: Memory, **options:
         "complete": complete,
         "withheld": dict.fromkeys(("predicted_density", "noise_edge") if misfit else (), misfit),
         "summary": f"{n:,} samples of {p:,} features, under the {checked.name} kernel. {extent} "
-        f"run from {values[-1]:.4g} to {values[0]:.4g}. {verdict} {notes}".strip(),
+        f"{verdict} {notes}".strip(),
     }
     return result
 
@@ -66,7 +79,8 @@ def plan_kernel_spectrum(samples: Samples, *, kernel: Any, memory: Memory, **opt
     plan, n = operator.plan, samples.n
     assert plan is not None
     if not complete:
-        return plan
+        passes = _PASSES_FOR_A_DENSITY * _FLOPS_PER_ENTRY * checked.keep_kernel * n**2
+        return replace(plan, flops=plan.flops + passes * (plan.form != FACTORED))
     return replace(
         plan,
         form="resident",
@@ -84,11 +98,15 @@ def _prepare(
     operator = kernel_operator(samples, options, scaling, memory, vectors=usual_vectors(_LEADING))
     assert operator.plan is not None
     fits = _BYTES_PER_ENTRY * samples.n**2 <= operator.plan.workspace
-    return operator, scaling, fits and samples.n <= _MOST_ROWS_TO_DIAGONALISE
+    return operator, scaling, fits and samples.n <= MOST_ROWS_TO_DIAGONALISE
 
 
 def _noise_law(
-    values: np.ndarray, samples: Samples, options: KernelOptions, scaling: Scaling
+    found: Distribution,
+    doubt: Callable[[np.ndarray], np.ndarray] | None,
+    samples: Samples,
+    options: KernelOptions,
+    scaling: Scaling,
 ) -> tuple[PuncturedLaw | None, str]:
     if options.kernel != "linear":
         return None, "only the linear kernel has one"
@@ -103,8 +121,8 @@ def _noise_law(
     )
     # Only within the bulk: finite noise smears an atom, which would count as a misfit.
     levels = np.linspace(law.intervals[-1, 0], law.edges[1], 50)[1:]
-    observed = np.searchsorted(values[::-1], levels) / len(values)
+    gaps = abs(found.cdf(levels) - law.cdf(levels)) - (doubt(levels) if doubt else 0)
     allowed = (1 - law.atom) * (_LARGEST_MISFIT + 2 / min(samples.n, samples.p))
-    if abs(observed - law.cdf(levels)).max() > allowed:
+    if gaps.max() > allowed:
         return None, "the bulk is not that of equal, independent noise"
     return law, ""

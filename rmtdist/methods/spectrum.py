@@ -1,5 +1,6 @@
 """The spectrum of a table's covariance, and what in it stands out of the noise."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,27 @@ from rmtdist.data import open_samples, recorded_options, split_options
 from rmtdist.data.notes import table_notes
 from rmtdist.data.samples import Samples
 from rmtdist.errors import InputError
+from rmtdist.methods.density import accuracy_sentence
 from rmtdist.methods.gram_blocks import Blocks
-from rmtdist.methods.gram_plan import USUAL_COMPONENTS, component_bytes, is_tall, plan_gram
+from rmtdist.methods.gram_leading import LeadingGram
+from rmtdist.methods.gram_plan import (
+    USUAL_COMPONENTS,
+    component_bytes,
+    is_tall,
+    plan_covariance,
+    plan_gram,
+)
 from rmtdist.methods.gram_tall import TallGram
 from rmtdist.methods.gram_wide import WideGram
-from rmtdist.methods.histogram import histogram_variables
+from rmtdist.methods.histogram import estimated_variables, histogram_variables
 from rmtdist.methods.spectrum_verdict import Verdict, judge
 from rmtdist.results.provenance import describe, json_safe
 from rmtdist.runtime.memory import Budget, Memory
 from rmtdist.runtime.plan import Plan
 
 _SHARE_FOR_SCORES = 0.3  # of the spare memory, unless they are asked for
+_SHARE_FOR_ENTRIES = 0.4  # sparse data that take more are read again at each pass
+_BULK, _LOW_TAIL = 0.97, 0.01
 _ROUNDING = 1e-12  # of the largest eigenvalue; smaller ones have no direction
 _HISTOGRAM_REACH = 2  # in noise edges; beyond it a long tail would squeeze the bulk into one bar
 
@@ -41,6 +52,9 @@ def spectrum(
     brought to one scale, to which ``density``, ``predicted_density`` and ``noise_edge`` refer.
     ``variance_share``, ``score`` and ``loading`` are those of principal component analysis.
     ``attrs["summary"]`` says what was found.
+
+    Where both n and p are too large for that, ``attrs["complete"]`` is False: the eigenvalues are
+    the leading ones, and ``density`` and ``cdf`` are estimates, as of `spectral_density`.
 
     Parameters
     ----------
@@ -92,7 +106,7 @@ def plan_spectrum(
             Samples(table), kernel=kernel, memory=memory, scale=scale, **kernel_options
         )
     samples, budget = Samples(table), Budget.of(memory)
-    return plan_gram(samples, budget, _most_components(samples, components, budget)).plan
+    return plan_covariance(samples, budget, _most_components(samples, components, budget)).plan
 
 
 def _of_a_kernel(kernel: Any, kernel_options: dict[str, Any], components: int | None) -> bool:
@@ -115,48 +129,99 @@ def _most_components(samples: Samples, components: int | None, budget: Budget) -
 
 
 def covariance_spectrum(
-    samples: Samples, *, scale: bool, components: int | None, memory: Memory
+    samples: Samples, *, scale: bool, components: int | None, memory: Memory, whole: bool = False
 ) -> xr.Dataset:
-    n, p, budget = samples.n, samples.p, Budget.of(memory)
+    """With ``whole``, a table whose every eigenvalue is out of reach is refused."""
+    if samples.sparse:
+        samples = samples.loaded_if_under(_SHARE_FOR_ENTRIES * Budget.of(memory).spare)
+    budget = Budget.of(memory)
     most = _most_components(samples, components, budget)
-    blocks = Blocks(samples, plan_gram(samples, budget, most))
-    gram = (TallGram if is_tall(samples) else WideGram)(blocks, scale=scale, leading=most)
-    verdict = judge(gram, n)
-    bulk, law, count = verdict.bulk, verdict.bulk.law(), min(n - 1, p)
+    blocks = Blocks(samples, (plan_gram if whole else plan_covariance)(samples, budget, most))
 
-    def by_component(values: np.ndarray) -> tuple[str, np.ndarray]:
-        return "component", np.concatenate([values.clip(0), np.zeros(count)])[:count]
+    def leading(verdict: Verdict) -> int:
+        return min(max(verdict.spikes, 2), most) if components is None else most
 
-    rest = bulk.spectrum[bulk.spikes :]
-    top = np.clip(np.quantile(rest, 0.97), bulk.threshold, _HISTOGRAM_REACH * bulk.threshold)
-    bars = histogram_variables(rest, law, span=(min(rest[-1], law.edges[0]), top))
-    eigenvalues = by_component(gram.eigenvalues)[1]
-    shares = eigenvalues / eigenvalues.sum()
-    wanted = max(verdict.spikes, 2) if components is None else most
-    leading = min(wanted, most, int((shares > _ROUNDING * shares[0]).sum()))
-    scores, loadings = gram.principal(leading)
-    variables = {
-        "eigenvalue": ("component", eigenvalues),
-        "variance_share": ("component", shares),
-        "score": (("sample", "leading"), scores),
-        "loading": (("feature", "leading"), loadings),
-        "scaled_eigenvalue": by_component(bulk.spectrum),
-        "noise_edge": bulk.threshold,
-        "n_spikes": verdict.spikes,
+    find = _every_eigenvalue if blocks.layout.complete else _leading_and_density
+    variables, verdict, remark = find(blocks, scale, most, leading)
+    variables |= {
+        "noise_edge": verdict.bulk.threshold,
+        "n_spikes": np.nan if verdict.doubt else verdict.spikes,
         "bulk_fits": verdict.misfit is None,
         "bulk_width": verdict.width,
-        "predicted_alignment": ("spike", verdict.alignments(law)),
     }
+    withheld = {"predicted_alignment": verdict.misfit} if verdict.misfit else {}
+    if verdict.doubt:
+        withheld["n_spikes"] = f"About {verdict.spikes:,} ± {verdict.doubt:,}, from the density."
     asked = {"scale": scale, "components": components, "kernel": None, "memory": memory}
-    crowded = components is None and most < min(wanted, count, USUAL_COMPONENTS)
+    usual = min(max(verdict.spikes, 2), samples.n - 1, samples.p, USUAL_COMPONENTS)
+    crowded = components is None and most < usual
     attrs = describe("spectrum", asked) | {
         **samples.description,
-        "withheld": {"predicted_alignment": verdict.misfit} if verdict.misfit else {},
+        "complete": blocks.layout.complete,
+        "withheld": withheld,
         "summary": _summary(blocks.samples, verdict, scale)
+        + remark
         + f" The memory budget has room for the scores of {most} components." * crowded,
     }
-    result = xr.Dataset(bars | variables, samples.table.coords, attrs)
+    result = xr.Dataset(variables, samples.table.coords, attrs)
     return result.set_coords("curve_level")
+
+
+def _every_eigenvalue(
+    blocks: Blocks, scale: bool, most: int, leading: Callable[[Verdict], int]
+) -> tuple[dict[str, Any], Verdict, str]:
+    samples = blocks.samples
+    gram = (TallGram if is_tall(samples) else WideGram)(blocks, scale=scale, leading=most)
+    verdict = judge(gram, samples.n)
+    bulk, law, count = verdict.bulk, verdict.bulk.law(), min(samples.n - 1, samples.p)
+
+    def padded(values: np.ndarray) -> np.ndarray:
+        return np.concatenate([values.clip(0), np.zeros(count)])[:count]
+
+    rest, values = bulk.spectrum[bulk.spikes :], padded(gram.eigenvalues)
+    span = min(rest[-1], law.edges[0]), _histogram_end(np.quantile(rest, _BULK), verdict)
+    measurable = int((values > _ROUNDING * values[0]).sum())
+    scores, loadings = gram.principal(min(leading(verdict), measurable))
+    variables = histogram_variables(rest, law, span=span) | {
+        **_principal_variables(values, values.sum(), scores, loadings),
+        "scaled_eigenvalue": ("component", padded(bulk.spectrum)),
+        "predicted_alignment": ("spike", verdict.alignments(law)),
+    }
+    return variables, verdict, ""
+
+
+def _leading_and_density(
+    blocks: Blocks, scale: bool, most: int, leading: Callable[[Verdict], int]
+) -> tuple[dict[str, Any], Verdict, str]:
+    gram = LeadingGram(blocks, scale=scale)
+    verdict, density, zeros = gram.judge()
+    law, count = verdict.bulk.law(), min(leading(verdict), gram.rank)
+    values, scores, loadings = gram.principal(max(count, 1))
+    low, high = density.distribution.quantile([zeros + _LOW_TAIL, zeros + _BULK * (1 - zeros)])
+    span = max(min(low, law.edges[0]), 0), _histogram_end(high, verdict)
+    variables = estimated_variables(density, law, span=span, skipped=zeros) | {
+        **_principal_variables(values, gram.trace, scores[:, :count], loadings[:, :count]),
+        "scaled_eigenvalue": ("scaled_component", verdict.bulk.spectrum),
+        "predicted_alignment": ("spike", verdict.alignments(law)),
+    }
+    remark = f" Only the leading eigenvalues were computed. {accuracy_sentence(density)}"
+    return variables, verdict, remark
+
+
+def _principal_variables(
+    values: np.ndarray, total: float, scores: np.ndarray, loadings: np.ndarray
+) -> dict[str, Any]:
+    return {
+        "eigenvalue": ("component", values),
+        "variance_share": ("component", values / total),
+        "score": (("sample", "leading"), scores),
+        "loading": (("feature", "leading"), loadings),
+    }
+
+
+def _histogram_end(bulk_end: float, verdict: Verdict) -> float:
+    edge = verdict.bulk.threshold
+    return float(np.clip(bulk_end, edge, _HISTOGRAM_REACH * edge))
 
 
 def _summary(samples: Samples, verdict: Verdict, scale: bool) -> str:

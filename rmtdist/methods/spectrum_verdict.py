@@ -30,6 +30,8 @@ class Verdict:
     width: float
     misfit: str | None
     """Why the rest is not independent noise, or None if it is."""
+    doubt: int = 0
+    """How far off ``spikes`` may be, if it was read from a density and not counted."""
 
     @property
     def sentences(self) -> str:
@@ -37,6 +39,9 @@ class Verdict:
             return "Nothing stands out: the spectrum is that of independent noise."
         share = f"({_percent(self.share)} of the standardised variance)"
         one = self.spikes == 1
+        if self.doubt:
+            about = f"About {self.spikes:,} ± {self.doubt:,} components"
+            return f"{about} exceed independent noise {share}. {self.misfit}"
         if not self.misfit:
             subject = "1 spike stands" if one else f"{self.spikes:,} spikes stand"
             return f"{subject} out of the noise {share}. The rest fits independent noise."
@@ -48,7 +53,7 @@ class Verdict:
     def alignments(self, law: GeneralCovariance) -> np.ndarray:
         """The squared cosine between each spike's eigenvector and the direction behind it."""
         if self.misfit or not self.spikes:
-            return np.full(self.spikes, np.nan)
+            return np.full(0 if self.doubt else self.spikes, np.nan)
         seen, c = self.bulk.spectrum[: self.spikes], law.ratio
         # A population eigenvalue τ is seen at z where τ = -1/m(z), for the transform m of the
         # n × n companion matrix.
@@ -63,22 +68,22 @@ def judge(table: Scalable, n: int) -> Verdict:
     del components  # it holds a Gram matrix
     if bulk.spikes and not bulk.exhausted:
         bulk = count_spikes(table.rescaled(bulk), n)
-    misfit = _misfit(bulk, n)
+    misfit = misfit_of(bulk, bulk.width, n)
     # Where the model fails, taking spikes out never ends: all are held to the first threshold.
     spikes = int((whole.spectrum > whole.threshold).sum()) if misfit else bulk.spikes
     share = whole.spectrum[:spikes].sum() / whole.spectrum.sum()
     return Verdict(whole if misfit else bulk, spikes, share, bulk.width, misfit)
 
 
-def _misfit(bulk: Bulk, n: int) -> str | None:
+def misfit_of(bulk: Bulk, width: float, n: int) -> str | None:
     p = len(bulk.variances)
     if min(n - 1, p) < 4:
         few = "varying columns" if p < n else "rows"
         return f"There are too few {few} to compare the rest with noise."
-    if np.isnan(bulk.width):
+    if np.isnan(width):
         return f"The data have rank {bulk.spikes}, which leaves no noise to measure."
-    if bulk.width > 1.02 + 5 / min(n, p):
-        times = f"{bulk.width:.{1 if bulk.width >= 1.15 else 2}f}"
+    if width > 1.02 + 5 / min(n, p):
+        times = f"{width:.{1 if width >= 1.15 else 2}f}"
         return (
             f"The rest is {times} times wider than noise, so there is no sharp cut-off and the "
             "count grows with n."

@@ -59,12 +59,17 @@ class Bulk:
     @property
     def width(self) -> float:
         """The spread of the remaining eigenvalues over that of independent noise."""
-        rest, t = self.spectrum[self.spikes :], self.variances
+        rest = self.spectrum[self.spikes :]
         if len(rest) < 2 or rest.sum() <= _ROUNDING * self.spectrum.sum():
             return np.nan
+        return self.width_of(rest.var() / rest.mean() ** 2, len(rest))
+
+    def width_of(self, spread: float, count: int) -> float:
+        """The same for ``count`` eigenvalues whose variance is ``spread`` squared means."""
+        t = self.variances
         concentration = (t @ t) / t.sum() ** 2 * len(t) / (len(t) - self.spikes)
-        expected = len(rest) * (1 / self.freedom + concentration) - 1
-        return float(np.sqrt(rest.var() / rest.mean() ** 2 / expected))
+        expected = count * (1 / self.freedom + concentration) - 1
+        return float(np.sqrt(spread / expected))
 
     def law(self) -> GeneralCovariance:
         # Variances within a percent are pooled, so that a million columns cost no more than a few.

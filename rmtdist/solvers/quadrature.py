@@ -75,8 +75,15 @@ class Recurrences:
         )
 
     def gauss(self, column: int = 0) -> Rule:
+        return Rule(*self.ritz(column)[:2])
+
+    def ritz(self, column: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The Gauss nodes and weights, and how far at most each node is from an eigenvalue."""
         diagonal, couplings = self.coefficients(column)
-        return _rule(diagonal, couplings[:-1], self.squared_norms[column])
+        if not diagonal.size:
+            return diagonal, diagonal, diagonal
+        nodes, vectors = eigh_tridiagonal(diagonal, couplings[:-1])
+        return nodes, self.squared_norms[column] * vectors[0] ** 2, couplings[-1] * abs(vectors[-1])
 
     def _step(self) -> None:
         current, previous = self._current, self._previous
@@ -99,10 +106,3 @@ class Recurrences:
         self._diagonals.append(diagonal)
         self._couplings.append(np.where(self.running, coupling, 0))
         self._previous, self._current = current, image
-
-
-def _rule(diagonal: np.ndarray, couplings: np.ndarray, mass: float) -> Rule:
-    if not diagonal.size:
-        return Rule(np.empty(0), np.empty(0))
-    nodes, vectors = eigh_tridiagonal(diagonal, couplings)
-    return Rule(nodes, mass * vectors[0] ** 2)

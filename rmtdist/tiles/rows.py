@@ -1,6 +1,7 @@
 """Loops over a block of samples as they were stored, without a float64 copy of the block."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -39,6 +40,22 @@ def _column_sums(block: np.ndarray) -> np.ndarray:
             minimum[j] = value if value < minimum[j] else minimum[j]
             maximum[j] = value if value > maximum[j] else maximum[j]
     return sums
+
+
+def squared_distances(centre: np.ndarray, weights: np.ndarray, block: Any) -> np.ndarray:
+    """Each row's ``Σ weights·(x - centre)²``, for an array or compressed sparse rows."""
+    if isinstance(block, np.ndarray):
+        height = max(1, 2**16 // block.shape[1])  # no float64 copy of the whole block
+        strips = (block[start : start + height] for start in range(0, len(block), height))
+        return np.concatenate([(strip - centre) ** 2 @ weights for strip in strips])
+    # Columns that are stored in every row may lie far from zero, and are kept out of the sum
+    # from which the stored entries' parts are taken away again.
+    at_zero = np.where(
+        np.bincount(block.indices, minlength=len(centre)) < block.shape[0], centre, 0
+    )
+    terms = block.astype(np.float64)
+    terms.data = (terms.data - centre[terms.indices]) ** 2 - at_zero[terms.indices] ** 2
+    return (terms @ weights + at_zero**2 @ weights).clip(0)
 
 
 @dataclass(frozen=True)
@@ -83,7 +100,9 @@ class Preparation:
             _puncture(values, positions, targets, key, self.keep_data, self.boost)
         return values, norms
 
-    def squared_norms(self, block: np.ndarray) -> np.ndarray:
+    def squared_norms(self, block: Any) -> np.ndarray:
+        if not isinstance(block, np.ndarray):
+            return squared_distances(self.shift, self.scale**2, block)
         rows = np.arange(len(block))
         return self.apply(block, rows, rows, len(block))[1]
 

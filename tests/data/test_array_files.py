@@ -13,7 +13,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import scipy.sparse
 import xarray as xr
 import zarr
 
@@ -193,7 +192,6 @@ def test_a_file_cut_short_is_refused(written, name):
         ("a.npz", lambda path: np.savez(path, x=np.array([{}], object)), "pickled"),
         ("a.npy", lambda path: np.save(path, MATRIX * 1j), "complex"),
         ("a.npy", lambda path: np.save(path, MATRIX[:0]), "empty"),
-        ("a.npz", lambda path: scipy.sparse.save_npz(path, scipy.sparse.eye(3).tocsr()), "sparse"),
         ("a.npy", lambda path: None, "does not exist"),
         ("a.npy", lambda path: path.touch(), "is empty"),
         ("a.bin", lambda path: path.write_bytes(pickle.dumps(MATRIX)), "formats read are"),

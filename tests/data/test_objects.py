@@ -3,7 +3,6 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse
 import xarray as xr
 
 from rmtdist.data import open_samples
@@ -104,7 +103,6 @@ def test_a_feature_that_holds_the_labels_is_removed():
         (MATRIX * 1j, {}, "complex"),
         (FRAME * 1j, {}, "complex"),
         (MATRIX[:0], {}, "empty"),
-        (scipy.sparse.csr_array(MATRIX), {}, "SciPy sparse"),
         ({"a": 1}, {}, "not a table of numbers"),
         (pd.DataFrame({"name": IDS}), {}, "no column of numbers"),
         (MATRIX, {"variable": "x"}, "single table"),

@@ -172,13 +172,13 @@ def test_data_without_a_spectrum_are_refused(values, message):
         spectrum(values)
 
 
-@pytest.mark.parametrize("shape", [(200_000, 50_000), (50_000, 200_000)])
-def test_a_gram_matrix_past_the_budget_is_refused_unread(shape):
+@pytest.mark.parametrize("shape", [(5_000_000, 3_000_000), (3_000_000, 5_000_000)])
+def test_a_table_past_the_budget_is_refused_unread(shape):
     def refuse(*_, **__):
         raise AssertionError("the data were read")
 
-    with dask.config.set(scheduler=refuse), pytest.raises(InputError, match="50,000 × 50,000"):
-        spectrum(da.zeros(shape, chunks=(5000, -1)), memory="2GB")
+    with dask.config.set(scheduler=refuse), pytest.raises(InputError, match="Allow at least"):
+        spectrum(da.zeros(shape, chunks=(500_000, -1)), memory="2GB")
 
 
 def test_the_result_records_its_origin_and_survives_storage(tmp_path):

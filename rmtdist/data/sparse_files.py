@@ -1,0 +1,45 @@
+"""Sparse matrices in SciPy's ``.npz`` and in Matrix Market files. Both are read whole."""
+
+import zipfile
+from typing import Any
+
+from rmtdist.data.binary import open_bytes
+from rmtdist.data.sparse import SparseRows
+from rmtdist.data.table import Table, matrix_shape
+from rmtdist.errors import InputError
+from rmtdist.runtime.memory import Budget
+from rmtdist.storage import Location, opened
+
+_BYTES_A_LINE = 32  # two indices and a value, then their compressed copy
+
+
+def sparse_table(matrix: Any) -> Table:
+    if matrix.ndim != 2:
+        matrix = matrix.reshape(matrix.shape[0], -1)
+    matrix_shape(matrix.shape, matrix.dtype)
+    return Table(SparseRows.of(matrix).lazy())
+
+
+def read_sparse_npz(path: Location, archive: zipfile.ZipFile) -> Table:
+    from scipy.sparse import load_npz
+
+    Budget.of().require(sum(member.file_size for member in archive.infolist()), f"reading {path}")
+    with opened(path) as source:
+        try:
+            return sparse_table(load_npz(source))
+        except (KeyError, NotImplementedError, TypeError) as error:
+            raise InputError(
+                f"{path} is not a whole sparse matrix ({error}). Write it with save_npz."
+            ) from None
+
+
+def read_matrix_market(path: Location) -> Table:
+    from scipy.io import mminfo, mmread
+
+    with open_bytes(path) as file:
+        rows, _, lines, layout, _, symmetry = mminfo(file)
+    size = _BYTES_A_LINE * lines * (1 + (symmetry != "general")) + 16 * rows
+    Budget.of().require(size, f"reading {path}")
+    with open_bytes(path) as file:
+        matrix = mmread(file)
+    return sparse_table(matrix) if layout == "coordinate" else Table(matrix)

@@ -41,5 +41,5 @@ def read_matrix_market(path: Location) -> Table:
     size = _BYTES_A_LINE * lines * (1 + (symmetry != "general")) + 16 * rows
     Budget.of().require(size, f"reading {path}")
     with open_bytes(path) as file:
-        matrix = mmread(file)
+        matrix = mmread(file, spmatrix=False)
     return sparse_table(matrix) if layout == "coordinate" else Table(matrix)

@@ -112,13 +112,8 @@ def _first_grams(
         weights = np.where(varies, 1 / np.maximum(deviation, sparse_floor(reach, n)), 0)
         units = np.where(varies, np.sqrt((n - 1) / moments.squares), 1) if scale else 1.0
         if not dense:
-            gram = partial(centred_products, moments.mean)
-            return (
-                moments,
-                weights,
-                gram(units * np.ones(len(weights)), block),
-                gram(weights, block),
-            )
+            plain = centred_products(moments.mean, units * np.ones_like(weights), block)
+            return moments, weights, plain, centred_products(moments.mean, weights, block)
         columns = np.subtract(block, moments.mean, dtype=np.float64)
         if scale:
             columns *= units

@@ -8,6 +8,7 @@ from rmtdist.theory.law import Law
 
 _CURVE_POINTS = 400
 _CDF_POINTS = 250
+_TINY = 1e-305  # bins any narrower would overflow the density
 
 
 def histogram(
@@ -60,8 +61,9 @@ def estimated_variables(
 
 def _bin_edges(span: tuple[float, float], count: int) -> np.ndarray:
     low, high = span
-    if high - low <= 1e-9 * abs(high):
-        low, high = low - (abs(low) or 1) / 2, high + (abs(high) or 1) / 2
+    if high - low <= 1e-9 * abs(high) + _TINY:
+        half = abs(high) / 2 if abs(high) > _TINY else 0.5
+        low, high = low - half, high + half
     # Eigenvalues repel each other, so they bear narrower bins than independent draws do.
     return np.linspace(low, high, int(np.clip(1.5 * np.sqrt(count), 8, 80)) + 1)
 

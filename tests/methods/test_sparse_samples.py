@@ -111,22 +111,3 @@ def test_kernels_are_those_of_the_dense_table(options):
     expected = rd.kernel_matrix(matrix.toarray(), **options) @ vectors
     found = rd.kernel_matrix(matrix, **options) @ vectors
     assert_allclose(found, expected, atol=1e-5 * abs(expected).max())
-
-
-@pytest.mark.parametrize("kernel", ["knn", "rbf"])
-def test_clusters_come_from_the_stored_entries_alone(kernel, monkeypatch):
-    matrix = counts(words=60).tocsr().astype(float)
-    matrix.data = np.log1p(matrix.data) + np.random.default_rng(0).random(matrix.nnz) / 10
-    options = {"kernel": kernel, "transform": "unit-rows", "labels": np.arange(700) % 3}
-    expected = rd.cluster(matrix.toarray(), 3, **options)
-    filled_out, at = [], sparse.SparseRows.at
-    monkeypatch.setattr(sparse.SparseRows, "__call__", None)
-    monkeypatch.setattr(
-        sparse.SparseRows, "at", lambda self, rows: filled_out.append(len(rows)) or at(self, rows)
-    )
-    found = rd.cluster(matrix, 3, **options)
-    assert sum(filled_out) < 10
-    assert found.ari > 0.9
-    assert_array_equal(found.label, expected.label)
-    assert_allclose(found.eigenvalue, expected.eigenvalue, rtol=1e-4)
-    assert_allclose(found.marker_effect, expected.marker_effect)

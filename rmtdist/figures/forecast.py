@@ -45,7 +45,10 @@ def _draw_course(axes: Axes, result: xr.Dataset) -> None:
     style.plain_log_ticks(axes.xaxis)
     _scale_losses(axes)
     title = f"At step size {style.number(float(result['step_size']))}"
-    style.label_axes(axes, title + ", which diverges" * (not result["stable"]), "Step", "Loss")
+    if not result["stable"]:
+        certain = result["step_size"] >= result["largest_step"]
+        title += ", which diverges" if certain else ", which may diverge"
+    style.label_axes(axes, title, "Step", "Loss")
     style.add_legend(axes)
 
 
@@ -53,7 +56,9 @@ def _draw_step_sizes(axes: Axes, result: xr.Dataset) -> None:
     finals = _drawable(result["predicted_final_loss"], float(result["predicted_loss"][0]))
     axes.plot(result["trial_step"], finals, "o-", color=style.BLUE, linewidth=1.2, markersize=2.6)
     marks = [("recommended_step", "Recommended", style.INK, ":")]
-    marks += [("largest_step", "Largest stable", style.ORANGE, "-")]
+    marks += [("largest_step", "Diverges beyond", style.ORANGE, "-")]
+    if result["safe_step"] < result["largest_step"]:
+        marks += [("safe_step", "Converges below", style.SKY, "-")]
     if result["step_size"] != result["recommended_step"]:
         marks += [("step_size", "Yours", style.GREY, "--")]
     for name, label, color, dashes in marks:

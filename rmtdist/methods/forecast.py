@@ -1,5 +1,6 @@
 """How training a least-squares model will go, known before it is run."""
 
+import math
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,9 +14,9 @@ from rmtdist.data.samples import Samples
 from rmtdist.data.targets import open_with_targets
 from rmtdist.errors import InputError
 from rmtdist.methods.forecast_outlook import Outlook
-from rmtdist.methods.forecast_result import as_dataset, uneven_rows
-from rmtdist.methods.forecast_routes import FEWEST_PASSES, FORMS, Route
-from rmtdist.operators.design import DesignMatrix
+from rmtdist.methods.forecast_result import as_dataset
+from rmtdist.methods.forecast_routes import FEWEST_PASSES, FORMS, Route, design_of
+from rmtdist.methods.forecast_rows import RowSizes
 from rmtdist.operators.options import checked_dtype
 from rmtdist.results.provenance import describe
 from rmtdist.runtime.memory import Budget, Memory
@@ -53,8 +54,9 @@ def forecast(
     """The loss ‖Ax - b‖²/(2n) at each step of training from x = 0, without training.
 
     ``predicted_loss(step)`` lies between ``lower_bound`` and ``upper_bound`` where those hold, and
-    is NaN past ``vouched_steps``. ``stable`` says whether ``step_size`` is under ``largest_step``;
-    ``recommended_step`` is the best for this many steps. ``attrs["summary"]`` says it in words.
+    is NaN past ``vouched_steps``. Training converges at step sizes under ``safe_step`` (``stable``
+    says whether ``step_size`` is one) and diverges over ``largest_step``; only for SGD do they
+    differ. ``recommended_step`` is the best for this many steps. ``attrs["summary"]`` explains.
 
     Parameters
     ----------
@@ -85,18 +87,17 @@ def forecast(
     asked = {name: value for name, value in locals().items() if name not in ("data", "target")}
     job = _Job.of(data, target, **asked)
     route = job.route(job.dtype)
-    outlook, sizes = job.outlook(route)
-    passes = route.design.passes
+    outlook = job.outlook(route)
+    passes = route.design.passes + job.scale
     if job.too_coarse(outlook, route):
         del route  # its copy of the data must go before the next is planned
         route = job.route("float64")
-        outlook, sizes = job.outlook(route)
+        outlook = job.outlook(route)
         passes += route.design.passes
     form, dtype = route.plan.form, route.design.dtype.name
     del route
-    doubt = None if sizes is None else uneven_rows(outlook, sizes, job.targets)
     loss = job.trained(outlook.optimizer, dtype) if verify else None
-    result = as_dataset(outlook, job.samples, form=form, passes=passes, doubt=doubt, loss=loss)
+    result = as_dataset(outlook, job.samples, form=form, passes=passes, loss=loss)
     used = {"momentum": job.optimizer.momentum, "batch_size": job.optimizer.batch_size}
     used |= {"method": job.optimizer.method, "dtype": dtype}
     named = {"target": target if isinstance(target, str) else None}
@@ -152,14 +153,17 @@ class _Job:
             raise InputError(f"The target's size, {size:.3g}, cannot be squared. Change the units.")
         samples = Samples(table)
         if given["verify"] and optimizer.batch_size and not samples.in_memory:
-            budget.require(table.nbytes, "verifying SGD, which draws rows at random,")
+            size = samples.sparse.nbytes if samples.sparse else table.nbytes
+            budget.require(size, "verifying SGD, which draws rows at random,")
         return cls(samples, targets, optimizer, step is not None, steps, *settings, memory)
 
     @property
     def dtype(self) -> str:
         values, size = self.samples.values, np.abs(self.targets).max()
         single = np.can_cast(values.dtype, np.float32) and values.size >= _FLOAT32_FROM
-        single = single and self.tol >= _FLOAT32_TOL and 1e-12 < size < 1e12
+        single = (
+            single and not self.samples.sparse and self.tol >= _FLOAT32_TOL and 1e-12 < size < 1e12
+        )
         return self.asked_dtype or ("float32" if single else "float64")
 
     def route(self, dtype: str) -> Route:
@@ -176,21 +180,18 @@ class _Job:
             form=self.form,
         )
 
-    def outlook(self, route: Route) -> tuple[Outlook, np.ndarray | None]:
-        """The first that is settled, and for SGD the rows' squared lengths."""
-        sizes = route.row_sizes() if self.optimizer.batch_size else None
+    def outlook(self, route: Route) -> Outlook:
+        """The first that is settled."""
+        rows = RowSizes.of(route.row_sizes(), self.targets) if self.optimizer.batch_size else None
         start = float(self.targets @ self.targets / (2 * self.samples.n))
         asked = self.optimizer, self.fixed_step, self.steps, self.tol
-        with single_threaded_blas(), closing(route.estimates(self.targets, seed=self.seed)) as each:
-            for estimate in each:
-                if sizes is not None:  # the trace is known, and is most of what SGD depends on
-                    _, nodes, counts, _ = hessian = estimate.hessian
-                    counts = counts * sizes.mean() / (counts @ nodes)
-                    estimate = estimate._replace(hessian=hessian._replace(counts=counts))
-                outlook = Outlook(estimate, *asked, start, self.samples.p)
+        estimates = route.estimates(self.targets, seed=self.seed, trace=rows.mean if rows else None)
+        with single_threaded_blas(), closing(estimates):
+            for estimate in estimates:
+                outlook = Outlook(estimate, *asked, start, self.samples.p, rows)
                 if self.too_coarse(outlook, route) or outlook.settled:
                     break
-        return outlook, sizes
+        return outlook
 
     def too_coarse(self, outlook: Outlook, route: Route) -> bool:
         if self.asked_dtype or route.design.dtype == np.float64:
@@ -200,8 +201,10 @@ class _Job:
 
     def trained(self, optimizer: Optimizer, dtype: str) -> np.ndarray:
         samples = self.samples
-        if optimizer.batch_size and not samples.in_memory:
+        if optimizer.batch_size and samples.sparse:
+            samples = samples.loaded_if_under(math.inf)
+        elif optimizer.batch_size and not samples.in_memory:
             samples = Samples(samples.table.copy(deep=False, data=samples.reader(slice(None))))
         budget = Budget.of(self.memory)
-        design = DesignMatrix(samples, budget, center=self.scale, scale=self.scale, dtype=dtype)
+        design = design_of(samples, budget, scale=self.scale, dtype=dtype, reused=True)
         return train(design, self.targets, optimizer, self.steps, seed=self.seed)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from rmtdist.methods.forecast_routes import Estimate
+from rmtdist.methods.forecast_rows import RowSizes, StepLimits
 from rmtdist.theory.optimizers import Modes, Optimizer
 
 AGREEMENT = 0.005
@@ -31,20 +32,30 @@ class Outlook:
     tol: float
     start: float
     p: int
+    rows: RowSizes | None
+    """For SGD alone."""
 
     @cached_property
-    def largest_step(self) -> float:
-        return self.asked.largest_step(self.estimate.hessian)
+    def limits(self) -> StepLimits:
+        """They are all one, but for SGD."""
+        if self.rows:
+            return self.rows.limits(self.asked, self.estimate.hessian)
+        return StepLimits(*[self.asked.largest_step(self.estimate.hessian)] * 3)
+
+    @property
+    def doubted(self) -> bool:
+        return self.rows is not None and self.optimizer.step >= self.limits.trusted
 
     @property
     def trial_steps(self) -> np.ndarray:
-        return self.largest_step * _SHARES
+        return self.limits.trusted * _SHARES
 
     @cached_property
     def recommended_step(self) -> float:
         """The one that ends on the lowest loss or, if there is time to converge, does so first."""
         modes, horizon, best = self.estimate.upper, self.steps, 0.0
-        finished = _FINISHED * max(modes.floor, _FINISHED * self.start)
+        noise = _ROUNDING_MARGIN * self.estimate.resolution
+        finished = max(_FINISHED * modes.floor, max(_FINISHED**2, noise) * self.start)
         while True:
             excess = self._excess_by_step(modes, horizon)
             # Of equals, which have all reached zero, the one furthest from either end.
@@ -63,7 +74,11 @@ class Outlook:
 
     @property
     def stable(self) -> bool:
-        return self.optimizer.step < self.largest_step
+        return bool(self.optimizer.step < self.limits.safe)
+
+    @property
+    def diverges(self) -> bool:
+        return bool(self.optimizer.step >= self.limits.largest * (1 + self.estimate.top_error))
 
     @cached_property
     def rounding(self) -> float:
@@ -124,13 +139,20 @@ class Outlook:
         if self.asked.batch_size or not self.stable:
             return math.inf, math.inf
         rules = self.estimate.upper, self.estimate.lower
-        first, second = (self._halting_time(self.optimizer, rule) for rule in rules)
+        first, second = (
+            self.optimizer.halting_time(*_gradient(rule), self.tol**2) for rule in rules
+        )
         return min(first, second), max(first, second)
 
-    @property
+    @cached_property
     def steps_needed(self) -> float:
         """NaN if the rules disagree."""
-        early, late = self.halting_times
+        (early, late), (upper, lower, *_) = self.halting_times, self.estimate
+        if self.optimizer.momentum and lower is not upper and late <= self.steps:
+            # The gradient oscillates, so two wrong curves may cross the tolerance together.
+            first, second = (self.optimizer.decay(*_gradient(r), int(late)) for r in (upper, lower))
+            if not np.allclose(first, second, rtol=AGREEMENT, atol=AGREEMENT * self.tol**2):
+                return math.nan
         return late if late <= early * (1 + _HALTING_AGREEMENT) else math.nan
 
     @property
@@ -139,16 +161,24 @@ class Outlook:
         top_error = self.estimate.top_error
         if top_error > _TOP_ERROR:
             return False
+        if self.doubted:
+            return True
         if not self.stable:
-            return self.optimizer.step >= self.largest_step * (1 + top_error)
+            return self.diverges
         if self.vouched_steps < self.steps or (self.bounds and not self._agree(*self.bounds).all()):
             return False
         return self.halting_times[0] > self.steps or not math.isnan(self.steps_needed)
 
     @property
     def blurred(self) -> bool:
-        """Whether rounding could matter beside the smallest loss."""
-        return self.rounding > AGREEMENT * self.curves[0].min()
+        """Whether rounding could matter beside the smallest loss, or the slowest eigenvalue."""
+        if not self.doubted and self.rounding > AGREEMENT * self.curves[0].min():
+            return True
+        run, estimate = self.optimizer, self.estimate
+        if run.batch_size or not self.stable:
+            return False
+        span = self.halting_times[0] * run.step / (1 - run.momentum) * estimate.hessian.top
+        return span * estimate.resolution > _HALTING_AGREEMENT
 
     def _floored(self, modes: Modes) -> Modes:
         """A floor within rounding of zero is zero, so that an exact fit keeps on falling."""
@@ -164,14 +194,14 @@ class Outlook:
 
     def _excess_by_step(self, modes: Modes, steps: int) -> np.ndarray:
         runs = [self.asked.with_step(step) for step in self.trial_steps]
-        if not self.asked.batch_size:
-            return np.array([run.decay_at(modes.nodes, modes.weights, steps) for run in runs])
         modes = modes._replace(floor=max(modes.floor, 0))
-        finals = [run.loss(modes, self.estimate.hessian, steps)[-1] for run in runs]
-        return np.array(finals) - modes.floor
+        excess = np.array([run.excess_at(modes, self.estimate.hessian, steps) for run in runs])
+        if self.asked.batch_size:
+            excess[excess < _FINISHED**2 * self.start] = 0  # its own error is not far below
+        return excess
 
-    def _halting_time(self, optimizer: Optimizer, modes: Modes) -> float:
-        squares = modes.nodes * modes.weights
-        if not squares.any():
-            return 0.0
-        return optimizer.halting_time(modes.nodes, squares / squares.sum(), self.tol**2)
+
+def _gradient(modes: Modes) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes, and each one's share of the first gradient's squared length."""
+    squares = modes.nodes * modes.weights
+    return modes.nodes, squares / (squares.sum() or 1)

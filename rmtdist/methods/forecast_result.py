@@ -16,7 +16,6 @@ _NAMES = {
     "nesterov": "Nesterov",
     "sgd": "SGD",
 }
-_SGD_DOUBT = 0.1  # the most that uneven rows may raise the level at which SGD settles
 _MOST_OF_THE_FALL = 0.99
 
 
@@ -25,47 +24,23 @@ def _method_name(method: str, momentum: float, batch_size: int | None) -> str:
     return _NAMES[method] + (f" in batches of {batch_size:,}" if batch_size else detail)
 
 
-def uneven_rows(outlook: Outlook, sizes: np.ndarray, targets: np.ndarray) -> str | None:
-    """Why SGD's equation, which treats all rows alike, does not fit this run, if it does not."""
-    gain = outlook.optimizer.noise_gain(outlook.estimate.hessian)
-    if not outlook.stable:
-        return None
-    # A row adds noise as its squared length times its squared residual.
-    shares = sizes / sizes.mean()
-    excess = np.mean(shares**2)
-    if targets.any():
-        excess = max(excess, np.average(shares, weights=targets**2))
-    if 1 - gain <= (1 + _SGD_DOUBT) * (1 - gain * excess):
-        return None
-    return (
-        f"Some rows are much longer than the rest, which may make the batches {excess:.2g} times as "
-        "noisy as SGD's equation assumes. Use a smaller step, larger batches or --transform "
-        "unit-rows."
-    )
-
-
 def as_dataset(
-    outlook: Outlook,
-    samples: Samples,
-    *,
-    form: str,
-    passes: int,
-    doubt: str | None,
-    loss: np.ndarray | None,
+    outlook: Outlook, samples: Samples, *, form: str, passes: int, loss: np.ndarray | None
 ) -> xr.Dataset:
+    doubt = _past_the_equation(outlook) if outlook.doubted else None
     bounds, unknown = outlook.bounds, np.full(outlook.steps + 1, np.nan)
     predicted = np.append(outlook.start, unknown[1:]) if doubt else outlook.loss
     lower, upper = bounds or (unknown, unknown)
     withheld = _withheld(outlook, doubt, bounded=bounds is not None)
-    finals = outlook.final_losses
     variables = {
         "predicted_loss": ("step", predicted),
         "lower_bound": ("step", lower),
         "upper_bound": ("step", upper),
-        "predicted_final_loss": ("trial_step", finals * np.nan if doubt else finals),
+        "predicted_final_loss": ("trial_step", outlook.final_losses),
         "step_size": outlook.optimizer.step,
         "stable": outlook.stable,
-        "largest_step": outlook.largest_step,
+        "largest_step": outlook.limits.largest,
+        "safe_step": outlook.limits.safe,
         "recommended_step": outlook.recommended_step,
         "steps_needed": math.nan if "steps_needed" in withheld else outlook.steps_needed,
         "vouched_steps": 0 if doubt else outlook.vouched_steps,
@@ -79,8 +54,7 @@ def as_dataset(
         f"{samples.n:,} samples of {samples.p:,} features, in {passes:,} "
         f"pass{'es' * (passes > 1)} {how}.",
         *_course(outlook, predicted, doubt),
-        f"Step sizes under {outlook.largest_step:.4g} are stable, and "
-        f"{outlook.recommended_step:.4g} is recommended.",
+        _step_sizes(outlook),
         *([] if loss is None else [_comparison(outlook, predicted, loss)]),
         *samples.table.attrs.get("notes", []),
     ]
@@ -89,10 +63,27 @@ def as_dataset(
     return xr.Dataset(variables, coordinates, attrs | {"summary": " ".join(sentences)})
 
 
+def _past_the_equation(outlook: Outlook) -> str:
+    return (
+        f"SGD's equation holds for step sizes under {outlook.limits.trusted:.4g} here. Past that, "
+        "long rows or a few strong directions change the batches' noise. Use a smaller step or "
+        "larger batches."
+    )
+
+
+def _step_sizes(outlook: Outlook) -> str:
+    safe, largest = f"{outlook.limits.safe:.4g}", f"{outlook.limits.largest:.4g}"
+    unstable = f", those over {largest} are not" * (safe != largest)
+    return (
+        f"Step sizes under {safe} are stable{unstable}, and {outlook.recommended_step:.4g} is "
+        "recommended."
+    )
+
+
 def _withheld(outlook: Outlook, doubt: str | None, *, bounded: bool) -> dict[str, str]:
     reasons = {}
     if doubt:
-        reasons |= dict.fromkeys(("predicted_loss", "predicted_final_loss"), doubt)
+        reasons["predicted_loss"] = doubt
     elif outlook.vouched_steps < outlook.steps:
         reasons["predicted_loss"] = _past_the_horizon(outlook)
     if not bounded:
@@ -120,8 +111,7 @@ def _course(outlook: Outlook, predicted: np.ndarray, doubt: str | None) -> list[
         f"{_method_name(run.method, run.momentum, run.batch_size)} at step size {run.step:.4g}"
     )
     if not outlook.stable:
-        past = run.step / outlook.largest_step - 1
-        return [f"{subject} {'will' if past >= outlook.estimate.top_error else 'may'} diverge."]
+        return [f"{subject} {'will' if outlook.diverges else 'may'} diverge."]
     if doubt:
         return [f"{subject} is not forecast. {doubt}"]
     last = outlook.vouched_steps

@@ -14,12 +14,14 @@ from rmtdist.data.stored import StoredRows
 from rmtdist.errors import InputError
 from rmtdist.operators.algebra import Operator
 from rmtdist.operators.groups import Group, Groups
+from rmtdist.operators.stored_blocks import Blocks, StoredBlocks
 from rmtdist.runtime.memory import Budget, format_size
 from rmtdist.runtime.plan import Plan
 from rmtdist.runtime.tasks import Task, stream
 from rmtdist.storage import is_url
 from rmtdist.tiles import rectangles
 from rmtdist.tiles.rows import Preparation
+from rmtdist.tiles.sparse_rows import FILLED_WORTH_BLAS
 
 if TYPE_CHECKING:
     from dask.array import Array
@@ -29,20 +31,23 @@ IN_PLACE, RESIDENT, ON_DISK, STREAMED = "in place", "resident", "on disk", "stre
 _VALUES_IN_A_BLOCK = 8_000_000
 _VALUES_IN_ONE_TASK = 1_000_000  # up to here a second thread saves less than it costs to start
 _SHARE_FOR_BLOCKS = 0.2
+_FULLEST_SPARSE = 0.2  # of the entries; with more, products with an array are as quick
+_BYTES_IN_A_SPARSE_GRAM = 32  # for each of its values: SciPy's product, the array, the centring
 
 
 class DesignMatrix:
     """X = (samples - shift) * scale. Each product is one pass, and comes back in float64.
 
     Nothing is read before the first pass, so ``plan`` is free. ``center`` and ``scale`` (divisor
-    n) cost one more pass, for ``samples.moments``. Products refuse missing values.
+    n) cost one more pass, for ``samples.moments``. Products refuse missing values. On ``sparse``
+    samples they use the stored entries alone, in this process and in float64.
 
     Parameters
     ----------
     dtype
         The precision of the blocks, and of products within one.
     reused
-        Whether several passes will follow. If not, no prepared copy is kept.
+        Whether several passes will follow. If not, no prepared array is kept.
     """
 
     def __init__(
@@ -61,6 +66,10 @@ class DesignMatrix:
         self._center, self._scale = center, scale
         self._sharing = math.ceil(budget.crew.threads / budget.crew.processes)
         self._untouched = not (center or scale) and samples.values.dtype == self.dtype
+        self.fill, self.sparse = 1.0, None
+        if samples.sparse and samples.sparse.entries < _FULLEST_SPARSE * self.n * self.p:
+            self.fill = samples.sparse.entries / (self.n * self.p)
+            self.sparse = StoredBlocks(samples.sparse, budget, center=center)
         self._block_rows = self._rows_in_a_block()
         self.plan = self._planned(reused)
 
@@ -82,21 +91,30 @@ class DesignMatrix:
         ``function`` must not write to the block. At most ``wave`` results are held at once.
         """
         self.passes += 1
-        tasks = [
-            Task(partial(_apply, function, [each[rows] for each in by_row], opened), (held,), place)
-            for rows, opened, held, place in self._blocks
-        ]
-        results = stream(tasks, title=title, wave=wave)
-        for rows, *_ in self._blocks:
-            yield rows, next(results)
-        next(results, None)
+        return _pass(self._blocks, function, by_row, title=title, wave=wave)
 
-    def sum(self, function: Callable[..., np.ndarray], *by_row: np.ndarray, title: str) -> Any:
-        """One pass: the sum in float64 of what `map` would give, one result a thread at a time."""
-        total = None
+    def map_stored(
+        self, function: Callable[..., Any], *by_row: np.ndarray, title: str, wave: int | None = None
+    ) -> Iterator[tuple[slice, Any]]:
+        """`map`, for a function that takes a `SparseBlock` as well as an array."""
+        if not self.sparse:
+            return self.map(function, *by_row, title=title, wave=wave)
+        self.passes += 1
+        blocks = self.sparse.blocks(self.preparation)
+        return _pass(blocks, function, by_row, title=title, wave=wave, local=True)
+
+    def sum(
+        self,
+        function: Callable[..., np.ndarray],
+        *by_row: np.ndarray,
+        title: str,
+        stored: bool = False,
+    ) -> Any:
+        """One pass: the sum in float64 of what `map`, or `map_stored`, would give."""
+        total, mapped = None, self.map_stored if stored else self.map
         cheap = self.plan.form != STREAMED and self.budget.crew.threads * self.p < 2**12
         wave = None if cheap else self.budget.crew.threads
-        for _, part in self.map(function, *by_row, title=title, wave=wave):
+        for _, part in mapped(function, *by_row, title=title, wave=wave):
             with np.errstate(all="ignore"):
                 total = np.array(part, np.float64) if total is None else np.add(total, part, total)
             del part
@@ -106,14 +124,15 @@ class DesignMatrix:
         """``X @ weights``, for a vector or a matrix."""
         weights = np.asarray(weights, self.dtype)
         product = np.empty((self.n, *weights.shape[1:]))
-        for rows, part in self.map(partial(rectangles.times, weights), title="Multiplying"):
+        task = partial(rectangles.times, weights)
+        for rows, part in self.map_stored(task, title="Multiplying"):
             product[rows] = part
         return self._checked(product)
 
     def transposed_times(self, values: ArrayLike) -> np.ndarray:
         """``X.T @ values``."""
         values = np.asarray(values, self.dtype)
-        return self.sum(rectangles.transposed_times, values, title="Multiplying")
+        return self.sum(rectangles.transposed_times, values, title="Multiplying", stored=True)
 
     def normal(self) -> Operator:
         """``X.T @ X``, never formed: a product reads each block once."""
@@ -124,8 +143,8 @@ class DesignMatrix:
         targets = np.empty((self.n, 0)) if targets is None else np.asarray(targets, np.float64)
         self.budget.require(self.gram_bytes, f"the {self.p:,} × {self.p:,} Gram matrix")
         gram, moments = np.zeros((self.p, self.p)), np.zeros((self.p, *targets.shape[1:]))
-        threads = self.budget.crew.threads
-        for _, part in self.map(rectangles.gram, targets, title="Gram matrix", wave=threads):
+        mapped, wave = self.map_stored if self.sparse_gram else self.map, self.budget.crew.threads
+        for _, part in mapped(rectangles.gram, targets, title="Gram matrix", wave=wave):
             with np.errstate(all="ignore"):
                 gram += part[0]
                 moments += part[1]
@@ -134,16 +153,22 @@ class DesignMatrix:
         return gram, moments
 
     @property
+    def sparse_gram(self) -> bool:
+        return self.fill < FILLED_WORTH_BLAS
+
+    @property
     def gram_bytes(self) -> int:
         """What `gram` needs in this process, beside ``plan.memory``."""
         parts = min(self.budget.crew.threads, math.ceil(self.n / self._block_rows))
-        return self.p**2 * (8 + parts * self.dtype.itemsize)
+        size = _BYTES_IN_A_SPARSE_GRAM if self.sparse_gram else self.dtype.itemsize
+        return self.p**2 * (8 + parts * size)
 
     def columns(self, positions: ArrayLike) -> np.ndarray:
         """``X[:, positions]`` in ``dtype``, each column contiguous."""
         positions = np.asarray(positions, np.intp)
         chosen = np.empty((self.n, len(positions)), self.dtype, order="F")
-        for rows, part in self.map(partial(rectangles.columns, positions), title="Reading columns"):
+        task = partial(rectangles.columns, positions)
+        for rows, part in self.map_stored(task, title="Reading columns"):
             chosen[rows] = part
         return self._checked(chosen)
 
@@ -170,7 +195,7 @@ class DesignMatrix:
         copies = self.dtype.itemsize + Preparation.widening(samples.values)
         held, disk = 0.0, 0
         working = samples.read_bytes + (0 if self._untouched else rows * self.p * copies)
-        cheap = (samples.in_memory and local) or _is_plain_file(samples)
+        cheap = (samples.in_memory and local) or bool(samples.sparse) or _is_plain_file(samples)
         if self._untouched and samples.in_memory and local and samples.values.flags.forc:
             form, reason = IN_PLACE, "the array is used as it is"
         elif not reused:
@@ -183,20 +208,23 @@ class DesignMatrix:
             reason = f"its {size} {reason} in memory"
         needed = int(held + working * self._sharing)
         budget.require(needed, "a pass over the data", on_workers=True)
+        here = self.sparse.nbytes if self.sparse else 0
+        if self.sparse:
+            reason = f"products use only the {100 * self.fill:.2g}% of its entries that are stored"
+            budget.require(needed * local + here, "a pass over the data")
         return Plan(
             f"{self.n:,} × {self.p:,} samples in {self.dtype}",
             form,
             reason,
             budget,
-            budget.in_use + needed,
+            budget.in_use + needed + here,
             disk,
             flops=self.n * self.p * self.dtype.itemsize,
-            workspace=budget.spare - needed * local,
+            workspace=budget.spare - needed * local - here,
         )
 
     @cached_property
-    def _blocks(self) -> list[tuple[slice, Callable[[Any], np.ndarray], Any, str | None]]:
-        """Each block's rows, what opens it, the task's input, and its worker."""
+    def _blocks(self) -> Blocks:
         samples = self.samples
         if self.plan.form in (RESIDENT, ON_DISK):
             groups = self._groups = self._grouped(self.preparation)  # kept, for its relay
@@ -218,7 +246,8 @@ class _Normal(Operator):
 
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
         vectors = np.ascontiguousarray(vectors, self.dtype)
-        return self._design.sum(partial(rectangles.normal_times, vectors), title="Multiplying")
+        task = partial(rectangles.normal_times, vectors)
+        return self._design.sum(task, title="Multiplying", stored=True)
 
     def to_dask(self) -> Array:
         preparation = self._design.preparation
@@ -234,6 +263,19 @@ def _is_plain_file(samples: Samples) -> bool:
     task = next(iter(samples.values.dask.values()))
     rows = getattr(task[0], "read", None) if isinstance(task, tuple) else None
     return isinstance(rows, StoredRows) and not (rows.fortran or is_url(rows.path))
+
+
+def _pass(
+    blocks: Blocks, function: Callable[..., Any], by_row: tuple[np.ndarray, ...], **how: Any
+) -> Iterator[tuple[slice, Any]]:
+    tasks = [
+        Task(partial(_apply, function, [each[rows] for each in by_row], opened), (held,), place)
+        for rows, opened, held, place in blocks
+    ]
+    results = stream(tasks, **how)
+    for rows, *_ in blocks:
+        yield rows, next(results)
+    next(results, None)
 
 
 def _apply(

@@ -40,7 +40,7 @@ def _full_batch(design: DesignMatrix, targets: np.ndarray, optimizer: Optimizer)
     x, change, previous = np.zeros(design.p), np.zeros(design.p), None
     while True:
         task = partial(gradient_and_loss, x.astype(design.dtype))
-        both = design.sum(task, targets, title="Training") / design.n
+        both = design.sum(task, targets, title="Training", stored=True) / design.n
         yield both[-1] / 2
         gradient = pull = both[:-1]
         if optimizer.method == "nesterov" and previous is not None:
@@ -62,9 +62,10 @@ def _stochastic(
         with np.errstate(all="ignore"):
             for saved in iterates:
                 saved[:] = x
-                rows = rng.choice(design.n, size, replace=False)
-                batch = (design.samples.values[rows] - shift) * scale
+                rows = np.sort(rng.choice(design.n, size, replace=False))
+                batch = (design.samples.read(rows) - shift) * scale
                 x = x - optimizer.step / size * ((batch @ x - targets[rows]) @ batch)
-            parts = design.map(partial(squared_residuals, iterates.T), targets, title="Training")
+            task = partial(squared_residuals, np.ascontiguousarray(iterates.T))
+            parts = design.map_stored(task, targets, title="Training")
             losses = np.sum([part for _, part in parts], axis=0) / (2 * design.n)
         yield from losses

@@ -24,6 +24,8 @@ _USUAL_MOMENTUM = 0.9
 _USUAL_BATCH = 32
 _LONGEST_SCAN = 2**16  # later than this, what is left of the residual no longer oscillates
 _LONGEST_BLOCK = 256
+_CONTOUR_POINTS = 32
+_FEWEST_STEPS_BY_CONTOUR = 64
 
 
 class Modes(NamedTuple):
@@ -106,6 +108,31 @@ class Optimizer:
             return loss
         scaled = self.step * hessian.nodes
         return _volterra(loss, variance * hessian.counts * scaled**2, (1 - scaled) ** 2)
+
+    def excess_at(self, modes: Modes, hessian: Hessian, steps: int) -> float:
+        """The last value of a stable run's `loss`, less the floor, without the earlier ones."""
+        if not (variance := self._batch_variance(hessian.n)):
+            return self.decay_at(modes.nodes, modes.weights, steps)
+        if steps < _FEWEST_STEPS_BY_CONTOUR:
+            return float(self.loss(modes, hessian, steps)[-1] - modes.floor)
+        # The z-transform has its poles in [0, 1], so with z = exp(s) a parabola around the
+        # negative axis inverts it, to about 1e-13 (Trefethen, Weideman and Schmelzer).
+        count = _CONTOUR_POINTS
+        angles = (np.arange(count // 2) + 0.5) * 2 * np.pi / count
+        s = count * (0.1309 - 0.1194 * angles**2 + 0.25j * angles) / steps
+        slopes = count * (0.25j - 0.2388 * angles) / steps
+
+        def transform(nodes: Floats, weights: Floats) -> np.ndarray:
+            pull = self.step * nodes
+            return (weights / (np.expm1(s)[:, None] + pull * (2 - pull))).sum(axis=1)
+
+        noise = transform(
+            hessian.nodes, variance * hessian.counts * (self.step * hessian.nodes) ** 2
+        )
+        forcing = transform(modes.nodes, modes.weights) + noise * modes.floor / np.expm1(s)
+        return float(
+            2 / count * (np.exp((steps + 1) * s) * slopes * forcing / (1 - noise)).imag.sum()
+        )
 
     def decay(self, nodes: Floats, weights: Floats, steps: int) -> Floats:
         """``weights @ P_k(nodes)**2`` for k = 0, 1, ..., ``steps``, without the batches' noise.

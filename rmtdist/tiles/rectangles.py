@@ -1,9 +1,14 @@
 """Products with one block of rows of a rectangular matrix. The block is the last argument."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from rmtdist.tiles.compiled import compiled
 from rmtdist.tiles.rows import readable
+from rmtdist.tiles.sparse_block import SparseBlock
+
+type Block = np.ndarray | SparseBlock
 
 _STRIP_BYTES = 500_000  # a strip this small is still in cache for its second product
 _FEWEST_ROWS_PER_VECTOR = 4
@@ -20,15 +25,17 @@ def strips(block: np.ndarray, vectors: np.ndarray) -> list[slice]:
     return [slice(start, start + step) for start in range(0, len(block), step)]
 
 
-def times(weights: np.ndarray, block: np.ndarray) -> np.ndarray:
+def times(weights: np.ndarray, block: Block) -> np.ndarray:
     return block @ weights
 
 
-def transposed_times(values: np.ndarray, block: np.ndarray) -> np.ndarray:
+def transposed_times(values: np.ndarray, block: Block) -> np.ndarray:
     return (values.T @ block).T
 
 
-def normal_times(vectors: np.ndarray, block: np.ndarray) -> np.ndarray:
+def normal_times(vectors: np.ndarray, block: Block) -> np.ndarray:
+    if isinstance(block, SparseBlock):
+        return transposed_times(block @ vectors, block)
     if _worth_fusing(block, vectors):
         return _fused_gradients(vectors, np.zeros(len(block), block.dtype), block)[:-1]
     total = np.zeros(vectors.T.shape)
@@ -37,38 +44,47 @@ def normal_times(vectors: np.ndarray, block: np.ndarray) -> np.ndarray:
     return total.T
 
 
-def gram(targets: np.ndarray, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def gram(targets: np.ndarray, block: Block) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(block, SparseBlock):
+        return block.gram(), transposed_times(targets, block)
     return block.T @ block, transposed_times(targets.astype(block.dtype, copy=False), block)
 
 
-def columns(positions: np.ndarray, block: np.ndarray) -> np.ndarray:
-    return block[:, positions]
+def columns(positions: np.ndarray, block: Block) -> np.ndarray:
+    return block.columns(positions) if isinstance(block, SparseBlock) else block[:, positions]
 
 
-def gradient_and_loss(weights: np.ndarray, targets: np.ndarray, block: np.ndarray) -> np.ndarray:
+def gradient_and_loss(weights: np.ndarray, targets: np.ndarray, block: Block) -> np.ndarray:
     """Xᵀr, followed by ‖r‖², for r = X·weights - targets."""
-    if _worth_fusing(block, weights):
+    if isinstance(block, np.ndarray) and _worth_fusing(block, weights):
         return _fused_gradients(weights, targets, block)
     total = np.zeros(len(weights) + 1)
-    for rows in strips(block, weights):
-        residual = block[rows] @ weights - targets[rows]
-        total[:-1] += residual @ block[rows]
+    for rows, strip in _in_strips(block, weights):
+        residual = strip @ weights - targets[rows]
+        total[:-1] += residual @ strip
         total[-1] += np.square(residual, dtype=np.float64).sum()
     return total
 
 
-def squared_residuals(weights: np.ndarray, targets: np.ndarray, block: np.ndarray) -> np.ndarray:
+def squared_residuals(weights: np.ndarray, targets: np.ndarray, block: Block) -> np.ndarray:
     """‖X·w - targets‖² for each column w."""
     total = np.zeros(weights.shape[1])
-    for rows in strips(block, weights):
-        residuals = block[rows] @ weights - targets[rows, None]
+    for rows, strip in _in_strips(block, weights):
+        residuals = strip @ weights - targets[rows, None]
         total += np.square(residuals, dtype=np.float64).sum(axis=0)
     return total
 
 
-def row_norms(block: np.ndarray) -> np.ndarray:
+def row_norms(block: Block) -> np.ndarray:
     """Each row's, squared."""
-    return np.vecdot(block, block)
+    return block.row_norms() if isinstance(block, SparseBlock) else np.vecdot(block, block)
+
+
+def _in_strips(block: Block, vectors: np.ndarray) -> Iterator[tuple[slice, Block]]:
+    if isinstance(block, SparseBlock):
+        yield slice(None), block
+    else:
+        yield from ((rows, block[rows]) for rows in strips(block, vectors))
 
 
 def _worth_fusing(block: np.ndarray, vectors: np.ndarray) -> bool:

@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+import scipy.sparse
 
 import rmtdist as rd
 from rmtdist.data.samples import Samples
 from rmtdist.operators.design import DesignMatrix
 from rmtdist.runtime.memory import Budget
 from rmtdist.runtime.scheduler import current_crew
+from rmtdist.tiles.rectangles import gradient_and_loss
+from rmtdist.tiles.sparse_block import SparseBlock
 
 X = np.random.default_rng(0).normal(3, 2, (3000, 40))
 
@@ -66,11 +69,37 @@ def test_a_plain_file_is_read_again_and_not_copied(tmp_path, monkeypatch):
     assert_products(design, X)
 
 
+@pytest.mark.parametrize("center", [False, True])
+@pytest.mark.parametrize(("fill", "kept"), [(0.02, True), (0.02, False), (0.1, True)])
+def test_sparse_samples_stay_sparse(fill, kept, center, monkeypatch):
+    monkeypatch.setattr("rmtdist.data.sparse._ENTRIES_IN_A_BLOCK", 2000)
+    monkeypatch.setattr("rmtdist.operators.stored_blocks._SHARE_FOR_ENTRIES", 0.4 * kept)
+    dense = X * (np.random.default_rng(2).random(X.shape) < fill)
+    dense[:, 7] = 1e9 * center + X[:, 7]
+    sparse = scipy.sparse.csr_array(dense)
+    design = design_of(sparse, center=center, scale=center, reused=False)
+    assert {kind for _, kind in design.map_stored(type, title="")} == {SparseBlock}
+    design.passes = 0
+    expected = (dense - dense.mean(0)) / dense.std(0) if center else dense
+    assert_products(design, expected, tol=1e-5 if center else 1e-11)  # the mean's own rounding
+    assert (sparse.toarray() == dense).all()
+
+
 def test_a_missing_value_is_named():
     data = X.copy()
     data[5, 3] = np.nan
     with pytest.raises(rd.InputError, match="row 5, column 3"):
         design_of(data).gram()
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_fused_products_of_a_large_block(count, monkeypatch):
+    monkeypatch.setattr("rmtdist.tiles.rectangles._FUSED_FROM", 0)
+    rows, vectors = X[:-1], X[:count].T  # not a multiple of the four rows taken at once
+    np.testing.assert_allclose(design_of(rows).normal() @ vectors, rows.T @ (rows @ vectors))
+    residual = rows @ X[0] - X[1:, 0]
+    found = gradient_and_loss(X[0], X[1:, 0], rows)
+    np.testing.assert_allclose(found, np.append(residual @ rows, residual @ residual))
 
 
 def test_on_workers(workers):

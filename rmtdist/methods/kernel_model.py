@@ -90,12 +90,14 @@ class KernelModel:
         samples = self.samples
         chosen = samples if positions is None else holding(samples, samples.read(positions))
         columns = self._extension().kernel_columns(chosen, tile_kernel(self.options))
-        if not np.isfinite(columns.sum()):
-            raise InputError(
-                f"The kernel has entries that are missing, or too large for {self.dtype}. Check "
-                "its function and parameters."
-            )
-        return columns
+        return self._finite(columns)
+
+    def diagonal(self) -> np.ndarray:
+        blocks = self.samples.map_rows(self.scaling.preparation.squared_norms, title="Reading")
+        norms = np.concatenate(list(blocks)).astype(self.dtype)[:, None]
+        with np.errstate(all="ignore"):
+            own = tile_kernel(self.options)(norms[:, None].copy(), norms, norms)
+        return self._finite(own.ravel())
 
     def extended(self, new: Samples, weights: np.ndarray) -> np.ndarray:
         """``K(new, training) @ weights``."""
@@ -122,6 +124,14 @@ class KernelModel:
         return xr.Dataset(
             variables | {"training": (table.dims, table.data)}, table.coords, attrs | own
         )
+
+    def _finite(self, entries: np.ndarray) -> np.ndarray:
+        if not np.isfinite(entries.sum()):
+            raise InputError(
+                f"The kernel has entries that are missing, or too large for {self.dtype}. Check "
+                "its function and parameters."
+            )
+        return entries
 
     def _extension(self) -> Extension:
         return Extension(self.samples, self.scaling.preparation, Budget.of(self.memory))

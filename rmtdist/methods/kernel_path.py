@@ -1,8 +1,7 @@
 """``(K + alpha) a = y`` along a path of penalties, with each row's error when it is left out.
 
 Row i's residual under a fit without it is ``alpha·aᵢ / uᵢ``, where ``uᵢ`` is 1 less its leverage.
-A small kernel gives u exactly. A large one gives its mean over rows that are about equally
-isolated, from random probes that ride along with the targets.
+A small kernel gives u exactly, and `Leverages` estimates it for a large one.
 """
 
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ import numpy as np
 from scipy.linalg import eigh, lapack
 
 from rmtdist.methods.kernel_model import KernelModel
+from rmtdist.methods.leverage import Leverages
 from rmtdist.methods.ridge_path import RidgePath, usual_alphas
 from rmtdist.runtime.memory import Budget
 from rmtdist.runtime.progress import stage
@@ -23,12 +23,11 @@ from rmtdist.tiles.products import VECTOR_MULTIPLE
 
 _MOST_ROWS_TO_DIAGONALISE, _MOST_ROWS_TO_FACTORISE = 1500, 3000
 _BYTES_PER_ENTRY = 32
-_MOST_LANDMARKS, _ROWS_PER_LANDMARK, _SHARE_FOR_LANDMARKS = 2000, 10, 0.2
+_MOST_LANDMARKS, _LANDMARKS_PER_ROOT, _SHARE_FOR_LANDMARKS = 2000, 10, 0.2
 _USUAL_CAPACITY, _WORKING_BLOCKS = 800, 10
 _LEAST_PROBES = 2
-_MOST_STRATA, _ROWS_IN_A_STRATUM = 32, 200
 _SHARE_OF_ESTIMATION_ERROR = 0.003
-_LOOSEST_TOL, _TIGHTEST_FLOAT32_TOL = 0.05, 1e-5
+_LOOSEST_TOL, _TOL_AT_THE_FLOOR, _TIGHTEST_FLOAT32_TOL = 0.05, 0.05, 1e-5
 _ROUNDING_UNITS = 40
 
 
@@ -137,36 +136,34 @@ class _Iterated:
         n, self._k = targets.shape
         self.passes, self.too_coarse = 0, False
         rng, budget = np.random.default_rng(model.options.seed), Budget.of(model.memory)
-        count = _LEAST_PROBES + -(self._k + _LEAST_PROBES) % VECTOR_MULTIPLE
-        probes = rng.choice([-1.0, 1.0], (count, n))
-        probes -= model.centered * probes.mean(axis=1, keepdims=True)
-        self._right = np.vstack([targets.T, probes])
-        self._plan_vectors = self._vectors_needed(alphas)
-        model.operator(self._plan_vectors)  # refuses at once what cannot fit
-
-        room = _SHARE_FOR_LANDMARKS * budget.spare / (n * model.dtype.itemsize)
-        count = int(max(min(_MOST_LANDMARKS, n // _ROWS_PER_LANDMARK, room), 1))
-        landmarks = np.sort(rng.choice(n, count, replace=False))
-        columns = model.columns(landmarks)
-        size = float(abs(columns[landmarks, np.arange(count)]).mean()) or 1.0
+        diagonal = model.diagonal()
+        size = float(abs(diagonal).mean()) or 1.0
         self._alphas = np.unique(usual_alphas(size)[::2] if alphas is None else alphas)[::-1]
         # Rounding the entries moves the eigenvalues by about this much.
         floor = _ROUNDING_UNITS * np.finfo(np.float32).eps * np.sqrt(n) * size
+        floor *= max(_TOL_AT_THE_FLOOR / (tol or 1), 1)
         self._floor = floor * (model.dtype == np.float32 and not model.options.dtype)
-        self._nystrom = Nystrom(columns, landmarks, centered=model.centered)
-        explained = self._nystrom.explained
-        strata = int(np.clip(n // _ROWS_IN_A_STRATUM, 1, _MOST_STRATA))
-        self._strata = np.argsort(np.argsort(explained, kind="stable")) * strata // n
-        self._probed = np.bincount(self._strata, (probes**2).sum(axis=0))
-
-    def steps(self) -> Iterator[_Step]:
         if not self._free and self._alphas[-1] < self._floor:
             self.too_coarse = True
             return
+        self._width = self._k + _LEAST_PROBES + -(self._k + _LEAST_PROBES) % VECTOR_MULTIPLE
+        model.operator(self._vectors_needed())  # refuses at once what cannot fit
+
+        room = _SHARE_FOR_LANDMARKS * budget.spare / (n * model.dtype.itemsize)
+        count = int(min(_MOST_LANDMARKS, _LANDMARKS_PER_ROOT * np.sqrt(n), n / 4, room))
+        least = max(self._alphas[-1], self._floor)
+        self._nystrom = Nystrom(diagonal, model.columns, count, least, rng, centered=model.centered)
+        self._leverages = Leverages(self._nystrom, self._alphas, self._width - self._k, rng)
+        self._right = np.vstack([targets.T, self._leverages.probes])
+        self._right -= model.centered * self._right.mean(axis=1, keepdims=True)
+
+    def steps(self) -> Iterator[_Step]:
+        if self.too_coarse:
+            return
         model, (width, n), least = self.model, self._right.shape, np.inf
-        kernel = model.operator(self._plan_vectors)
+        kernel = model.operator(self._vectors_needed())
         assert kernel.plan is not None
-        others = (_WORKING_BLOCKS * width + 2 * self._k * len(self._alphas)) * 8 * n
+        others = 8 * n * self._vectors_beside_the_basis()
         room = (kernel.plan.workspace - others) // (2 * n * model.dtype.itemsize)
         capacity = max(min(room, max(_USUAL_CAPACITY, 6 * width)), 3 * width)
         kernel.persist()
@@ -183,45 +180,36 @@ class _Iterated:
                 yield step
                 # The smallest penalties cost the most. Stop once they overfit, or change nothing.
                 least, spent = min(least, error), 1 - step.unspent / n
-                if self._free and (spent > 0.9 or (spent > 0.25 and error > 1.02 * least)):
+                costly = spent > 0.25 or systems.indefinite
+                if self._free and (spent > 0.9 or (costly and error > 1.02 * least)):
                     return
 
-    def _vectors_needed(self, alphas: np.ndarray | None) -> int:
+    def _vectors_beside_the_basis(self) -> int:
+        return _WORKING_BLOCKS * self._width + 2 * self._k * len(self._alphas)
+
+    def _vectors_needed(self) -> int:
         """The plan may cut this to a third, which must still hold the path and a small basis."""
-        count = len(usual_alphas(1)[::2] if alphas is None else alphas)
-        width, pair = len(self._right), self.model.dtype.itemsize // 4
-        others = _WORKING_BLOCKS * width + 2 * self._k * count
+        width, pair = self._width, self.model.dtype.itemsize // 4
+        others = self._vectors_beside_the_basis()
         return max(others + pair * max(_USUAL_CAPACITY, 6 * width), 3 * (others + 3 * pair * width))
 
     def _allowed(self, alpha: float, values: np.ndarray, residuals: np.ndarray) -> np.ndarray:
         """A residual acts as noise in the targets. Keep it far below the noise that was fitted."""
-        k, right = self._k, self._right
+        k, right, n = self._k, self._right, values.shape[1]
         squares = np.vecdot(right, right)
         if self._tol:
             return self._tol * np.sqrt(squares)
-        unspent = alpha * np.vecdot(right[k:], values[k:]).mean()
-        fitted = squares[k:].mean() - unspent - np.vecdot(residuals[k:], residuals[k:]).mean()
-        noise = np.ones(len(right))
-        noise[:k] = right.shape[1] * np.vecdot(values[:k], values[:k])
-        noise[:k] *= (alpha / max(abs(unspent), 1e-100)) ** 2
+        unspent = alpha * np.vdot(right[k:], values[k:])
+        fitted = squares[k:].sum() - unspent - np.vdot(residuals[k:], residuals[k:])
+        noise = squares / n
+        noise[:k] = n * np.vecdot(values[:k], values[:k]) * (alpha / max(abs(unspent), 1e-100)) ** 2
         allowed = _SHARE_OF_ESTIMATION_ERROR * max(fitted, 1) * noise
         return np.sqrt(np.minimum(allowed, _LOOSEST_TOL**2 * squares))
 
     def _step(self, alpha: float, values: np.ndarray, residuals: np.ndarray) -> _Step:
-        k, n, centered = self._k, values.shape[1], self.model.centered
-        values -= centered * values.mean(axis=1, keepdims=True)
-
-        def by_stratum(images: np.ndarray) -> np.ndarray:
-            return np.bincount(self._strata, (self._right[k:] * images[k:]).sum(0)) / self._probed
-
-        # The solver's residual r stands for about u·r more of alpha·a.
-        shares = alpha * by_stratum(values) * (1 + by_stratum(residuals)) * (1 - centered / n)
-        unspent = shares[self._strata, None]
+        k = self._k
+        values -= self.model.centered * values.mean(axis=1, keepdims=True)
+        unspent = self._leverages.unspent(alpha, values[k:], residuals[k:])[:, None]
         solution, rest = values[:k].T.copy(), residuals[:k].T
-        return _Step(
-            alpha,
-            solution,
-            alpha * solution + rest,
-            alpha * solution / unspent + rest,
-            unspent.sum(),
-        )
+        left_out = alpha * solution / unspent + rest
+        return _Step(alpha, solution, alpha * solution + rest, left_out, unspent.sum())

@@ -39,7 +39,9 @@ class ShiftedSystems:
         self._projected = np.empty((capacity, capacity))
         self._overlaps, self._image_sizes = np.empty((capacity, len(right))), np.empty(capacity)
         self._earlier = np.zeros((0, len(right)))
-        self._size = self.passes = 0
+        self._size, self.passes, self._asymmetry = 0, 0, 0.0
+        self.indefinite = False
+        """Whether the last system was seen to have a negative eigenvalue."""
 
     def solve(
         self, shift: float, allowed: Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -54,6 +56,7 @@ class ShiftedSystems:
             norms = np.linalg.norm(residuals, axis=1)
             terms = np.linalg.norm(coordinates.T * (self._image_sizes[:size] + shift), axis=1)
             rounding = _ROUNDING_UNITS * np.finfo(self._dtype).eps * terms
+            rounding += self._asymmetry * np.sqrt(size) * np.linalg.norm(coordinates, axis=0)
             excess = norms / np.maximum(allowed(values, residuals), rounding).clip(1e-300)
             if not (count := int((excess > 1).sum())):
                 return values, residuals
@@ -80,8 +83,9 @@ class ShiftedSystems:
             return self._earlier
         system, right = self._projected[:size, :size].copy(), self._overlaps[:size]
         system.flat[:: size + 1] += shift
-        _, coordinates, indefinite = lapack.dposv(system.T, right, lower=True)
-        return np.linalg.solve(system, right) if indefinite else coordinates
+        _, coordinates, failed = lapack.dposv(system.T, right, lower=True)
+        self.indefinite = bool(failed)
+        return np.linalg.solve(system, right) if failed else coordinates
 
     def _orthonormal(self, block: np.ndarray) -> np.ndarray:
         basis, eps = self._basis[: self._size], np.finfo(self._dtype).eps
@@ -105,6 +109,8 @@ class ShiftedSystems:
         new = slice(self._size, end := self._size + len(block))
         self._basis[new], self._image[new], self._size = block, image.T, end
         coupling = overlaps(self._image[new], self._basis[:end]).T
+        if len(block) > 1:  # rounding alone makes it, so it measures the products' own error
+            self._asymmetry = np.linalg.norm(coupling[new] - coupling[new].T) / (len(block) - 1)
         coupling[new] = (coupling[new] + coupling[new].T) / 2
         self._projected[:end, new], self._projected[new, :end] = coupling, coupling.T
         self._overlaps[new] = block @ self._right.T

@@ -10,7 +10,7 @@ import dask
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -25,6 +25,13 @@ class Estimator(BaseEstimator):
 
     ``fit`` passes `_training_rows` to a method and keeps what that returns as ``result_``.
     """
+
+    _takes_sparse = False
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        return tags
 
     def _training_rows(self, X: Any, *, least: int = 1) -> Any:
         """At least this many rows for a method. Records the features' count and names."""
@@ -65,11 +72,16 @@ class Estimator(BaseEstimator):
         return y.compute() if dask.is_dask_collection(y) else y
 
     def _checked(self, X: Any, *, reset: bool, least: int) -> Any:
-        """A NumPy array, or for a path or a Dask collection a table that is still unread."""
+        """An array, or for a path or a Dask collection a table that is still unread."""
         with _as_input_errors():
             if not (isinstance(X, str | os.PathLike) or dask.is_dask_collection(X)):
                 return validate_data(
-                    self, X, reset=reset, dtype=_KEPT_AS_THEY_ARE, ensure_min_samples=least
+                    self,
+                    X,
+                    reset=reset,
+                    accept_sparse=self.__sklearn_tags__().input_tags.sparse and "csr",
+                    dtype=_KEPT_AS_THEY_ARE,
+                    ensure_min_samples=least,
                 )
             table = open_samples(X)
             # The method checks the values, in a pass that it makes anyway.
@@ -81,8 +93,8 @@ class Estimator(BaseEstimator):
 
 
 def _one_for_each(values: np.ndarray, rows: Any) -> np.ndarray:
-    if len(values) != len(rows):
-        raise InputError(f"y has {len(values):,} rows and X has {len(rows):,}. Give one for each.")
+    if len(values) != (n := np.shape(rows)[0]):
+        raise InputError(f"y has {len(values):,} rows and X has {n:,}. Give one for each.")
     return values
 
 

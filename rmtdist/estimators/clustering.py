@@ -4,11 +4,15 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 
+from rmtdist.checks import whole_number
 from rmtdist.estimators.base import Estimator
 from rmtdist.estimators.kernels import kernel_options
 from rmtdist.methods.assigning import assign
 from rmtdist.methods.clustering import cluster
+from rmtdist.methods.normalized_cut import normalized_cut
 from rmtdist.operators.options import KernelChoice
 from rmtdist.runtime.memory import Memory
 
@@ -16,8 +20,12 @@ from rmtdist.runtime.memory import Memory
 class SpectralClustering(ClusterMixin, Estimator):
     """`rmtdist.cluster`, with ``affinity`` as its kernel. Without ``n_clusters`` it counts them.
 
-    Fitting sets ``labels_`` and ``n_clusters_``, and ``predict`` is `rmtdist.assign`.
+    Fitting sets ``labels_`` and ``n_clusters_``, and ``predict`` is `rmtdist.assign`. A
+    ``"precomputed"`` affinity goes to `rmtdist.normalized_cut`. ``assign_labels``,
+    ``eigen_solver``, ``n_init`` and ``n_jobs`` have no effect.
     """
+
+    _takes_sparse = True
 
     def __init__(
         self,
@@ -32,17 +40,33 @@ class SpectralClustering(ClusterMixin, Estimator):
         accuracy: float | None = None,
         keep_kernel: float = 1.0,
         keep_data: float = 1.0,
+        assign_labels: str = "kmeans",
+        eigen_solver: str | None = None,
+        n_init: int = 10,
+        n_jobs: int | None = None,
         random_state: Any = None,
         memory: Memory = None,
     ) -> None:
         self.n_clusters, self.affinity, self.n_neighbors = n_clusters, affinity, n_neighbors
         self.gamma, self.degree, self.coef0, self.normalize = gamma, degree, coef0, normalize
         self.accuracy, self.keep_kernel, self.keep_data = accuracy, keep_kernel, keep_data
+        self.assign_labels, self.eigen_solver = assign_labels, eigen_solver
+        self.n_init, self.n_jobs = n_init, n_jobs
         self.random_state, self.memory = random_state, memory
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.affinity == "precomputed"
+        return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._rows = self._training_rows(X, least=2)
-        options = kernel_options(self, self.affinity)
+        if self.affinity == "precomputed":
+            self.n_clusters_ = k = whole_number("n_clusters", self.n_clusters, least=2)
+            self.result_ = normalized_cut(self._rows, k, seed=self._seed(), memory=self.memory)
+            self.labels_ = self.result_["label"].values
+            return self
+        options = kernel_options(self, self.affinity, self._rows)
         if self.n_neighbors is not None:
             options["neighbors"] = self.n_neighbors
         self.result_ = cluster(
@@ -57,6 +81,7 @@ class SpectralClustering(ClusterMixin, Estimator):
         self.labels_, self.n_clusters_ = self.result_["label"].values, self.result_.attrs["k"]
         return self
 
+    @available_if(lambda self: self.affinity != "precomputed")
     def predict(self, X: Any) -> np.ndarray:
         rows, kernel = self._new_rows(X), self.affinity if callable(self.affinity) else None
         placed = assign(self.result_, self._rows, rows, kernel=kernel, memory=self.memory)

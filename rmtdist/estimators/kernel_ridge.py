@@ -22,13 +22,15 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
     Fitting sets ``alpha_``, ``dual_coef_``, ``intercept_`` and ``predicted_error_``.
     """
 
+    _takes_sparse = True
+
     def __init__(
         self,
         alpha: float | None = None,
         *,
         alphas: Any = None,
         kernel: KernelChoice = "linear",
-        gamma: float | None = None,
+        gamma: float | str | None = None,
         degree: int = 3,
         coef0: float = 1,
         fit_intercept: bool = False,
@@ -51,7 +53,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
             alpha=None if alphas is None else alphas / unit,
             intercept=self.fit_intercept,
             tol=self.tol,
-            **kernel_options(self, self.kernel),
+            **kernel_options(self, self.kernel, rows),
         )
         best = self.result_.sel(alpha=self.result_["best_alpha"].item())
         self.alpha_ = unit * best["best_alpha"].item()
@@ -71,12 +73,14 @@ class LSSVC(ClassifierMixin, Estimator):
     Fitting sets ``classes_``, ``C_`` and ``predicted_error_``.
     """
 
+    _takes_sparse = True
+
     def __init__(
         self,
         *,
         C: float | None = None,
         kernel: KernelChoice = "rbf",
-        gamma: float | None = None,
+        gamma: float | str | None = None,
         degree: int = 3,
         coef0: float = 1,
         tol: float | None = None,
@@ -90,7 +94,7 @@ class LSSVC(ClassifierMixin, Estimator):
         rows, unit = self._training_rows(X, least=2), kernel_unit(self)
         self.classes_, codes = np.unique(self._labels(y, rows), return_inverse=True)
         alpha = None if self.C is None else 1 / (positive_number("C", self.C) * unit)
-        options = kernel_options(self, self.kernel)
+        options = kernel_options(self, self.kernel, rows)
         self.result_ = lssvm(rows, codes, alpha=alpha, tol=self.tol, **options)
         self.C_ = 1 / (unit * self.result_["best_alpha"].item())
         self.predicted_error_ = self.result_["predicted_error"].item()

@@ -53,11 +53,11 @@ class KernelModel:
     ) -> KernelModel:
         """The model that `record` put in a result. A kernel function must be given again."""
         attrs = result.attrs
-        if (attrs["kernel"] == "custom") != callable(kernel):
+        if attrs["kernel"] == "custom" and not callable(kernel):
+            raise InputError("This result came from a kernel function. Pass it again as kernel=.")
+        if kernel and KernelOptions(kernel).name != attrs["kernel"]:
             raise InputError(
                 f"This result came from the {attrs['kernel']} kernel. Leave kernel out."
-                if kernel
-                else "This result came from a kernel function. Pass it again as kernel=."
             )
         options = {field.name: attrs["parameters"][field.name] for field in fields(KernelOptions)}
         options |= {"kernel": kernel or attrs["kernel"], "dtype": attrs["dtype"], "form": None}

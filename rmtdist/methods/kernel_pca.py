@@ -23,7 +23,7 @@ _ROUNDING_UNITS = 100
 
 def kernel_pca(
     data: Any,
-    components: int = 10,
+    components: int | None = 10,
     *,
     kernel: KernelChoice = "rbf",
     tol: float | None = None,
@@ -40,7 +40,7 @@ def kernel_pca(
     data
         Anything that `open_samples` takes.
     components
-        How many, up to the number of rows.
+        How many, up to the number of rows. None is all that have any variance.
     tol
         The bound on the eigenvectors' residuals, as for `eigenpairs`.
     kernel, memory, **options
@@ -51,7 +51,8 @@ def kernel_pca(
     model = KernelModel.of(table, kernel, kernel_options, memory, centered=True)
     asked = vars(model.options) | {"components": components, "tol": tol, "memory": memory}
     n = len(table)
-    k = min(whole_number("components", components), n)
+    rank = table.shape[1] if model.options.kernel == "linear" else n
+    k = min(rank if components is None else whole_number("components", components), n)
     quicker = n <= max(_ROWS_QUICKER_WHOLE, _ROWS_PER_COMPONENT * k) and not model.options.form
     if quicker and _BYTES_PER_ENTRY * n**2 <= 0.5 * Budget.of(memory).spare:
         model = model.in_float64()
@@ -66,6 +67,9 @@ def kernel_pca(
         means = operator @ np.ones(n) / n
     size = max(values[0], abs(means).max())
     real = values > _ROUNDING_UNITS * np.finfo(model.dtype).eps * size
+    if components is None:
+        k = max(int(real.sum()), 1)
+        values, vectors, real = values[:k], vectors[:, :k], real[:k]
     values = np.where(real, values, 0)
     coefficients = (vectors - vectors.mean(axis=0)) / np.where(real, np.sqrt(values), np.inf)
     variables = {

@@ -33,14 +33,21 @@ def primal_path(
     alphas: np.ndarray,
     rows: np.ndarray,
     features: np.ndarray,
+    *,
+    centered: bool = True,
+    graded: bool = False,
 ) -> RidgePath:
-    """From ``SᵀS`` (destroyed) and ``Sᵀ·targets``. ``features`` are these ``rows`` of S."""
+    """From ``SᵀS`` (destroyed) and ``Sᵀ·targets``. ``features`` are these ``rows`` of S.
+
+    ``graded`` columns differ vastly in size. Rotations would spread the rounding of the loud ones
+    over the quiet ones, so each penalty then gets a factorisation of its own.
+    """
     n, squares = len(targets), np.vecdot(targets.T, targets.T)
-    coefficients, unspent, forms = _solved(gram, alphas, cross, features.T)
+    coefficients, unspent, forms = _solved(gram, alphas, cross, features.T, graded=graded)
     explained = np.vecdot(coefficients, cross + alphas[:, None, None] * coefficients, axis=1)
     total = np.maximum(squares - explained, np.finfo(float).eps * squares)
-    residuals, left = targets[rows] - features @ coefficients, n - 1 - len(gram) + unspent
-    return _scored(alphas, coefficients, total, left, residuals, 1 - 1 / n - forms, n)
+    residuals, left = targets[rows] - features @ coefficients, n - centered - len(gram) + unspent
+    return _scored(alphas, coefficients, total, left, residuals, 1 - centered / n - forms, n)
 
 
 def dual_path(
@@ -77,14 +84,19 @@ def _scored(
 
 
 def _solved(
-    matrix: np.ndarray, alphas: np.ndarray, right: np.ndarray, probes: np.ndarray
+    matrix: np.ndarray,
+    alphas: np.ndarray,
+    right: np.ndarray,
+    probes: np.ndarray,
+    *,
+    graded: bool = False,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """With ``H = (matrix + alpha)⁻¹``: ``H·right``, ``alpha·tr H`` and ``vᵀHv`` for each probe v.
 
     They are NaN at a penalty that rounding swamps.
     """
-    if len(matrix) > _LARGEST_TO_DIAGONALISE:
-        banded = _ProbedBand(matrix)
+    if graded or len(matrix) > _LARGEST_TO_DIAGONALISE:
+        banded = _ProbedBand(matrix, len(matrix) if graded else None)
         right, probes = banded.rotated(right), banded.rotated(probes)
         solutions, unspent = zip(*(banded.solve(alpha, right) for alpha in alphas), strict=True)
         together = banded.rotated(np.hstack(solutions), back=True)

@@ -12,7 +12,8 @@ from rmtdist.data.notes import table_notes
 from rmtdist.data.samples import Samples
 from rmtdist.errors import InputError
 from rmtdist.methods.gram_blocks import Blocks
-from rmtdist.methods.gram_plan import component_bytes, is_tall, plan_gram
+from rmtdist.methods.gram_leading import LeadingGram
+from rmtdist.methods.gram_plan import component_bytes, is_tall, plan_covariance
 from rmtdist.methods.gram_tall import TallGram
 from rmtdist.methods.gram_wide import WideGram
 from rmtdist.methods.spectrum_verdict import Verdict, judge
@@ -20,13 +21,16 @@ from rmtdist.methods.spike_count import MOST_SPIKES
 from rmtdist.results import describe
 from rmtdist.runtime.memory import Budget, Memory
 
-_SHARE_FOR_SCORES = 0.3
+_SHARE_FOR_SCORES, _SHARE_FOR_ENTRIES = 0.3, 0.3
+_FIRST_GUESS = 16
 _ROUNDING = 1e-12  # of the largest eigenvalue; smaller ones have no direction
 
 
 class _Found(NamedTuple):
-    spectrum: np.ndarray
+    values: np.ndarray
+    total: float
     verdict: Verdict
+    alignments: np.ndarray
     scores: np.ndarray
     loadings: np.ndarray
 
@@ -64,20 +68,27 @@ def pca(
     samples = Samples(open_samples(data, **table_options))
     if samples.n < 2:
         raise InputError("These data have 1 sample, and at least 2 are needed.")
+    if isinstance(components, Integral) and int(components) > min(samples.n, samples.p):
+        raise InputError(
+            f"{samples.n:,} samples of {samples.p:,} features have no {components:,} components."
+        )
+    if samples.sparse:
+        samples = samples.loaded_if_under(_SHARE_FOR_ENTRIES * Budget.of(memory).spare)
     scaled = bool(scale)
     found = _decompose(samples, components, scaled, memory)
     if scale is None and components is None and _hidden(found, samples.moments.variance):
         scaled, found = True, _decompose(samples, components, True, memory)
-    count, spikes = found.loadings.shape[1], found.verdict.spikes
-    alignments = _alignments(found.spectrum, samples.n - 1, min(count, spikes))
-    variance = samples.moments.variance * samples.n / (samples.n - 1)
-    shares = found.spectrum[:count] / found.spectrum.sum()
+    spikes, alignments = found.verdict.spikes, found.alignments[: len(found.values)]
+    # Beyond the data's rank there is no direction, and components that were asked for are 0.
+    count = int(components) if isinstance(components, Integral) else len(found.values)
+    values, variance = _padded(found.values, count), samples.moments.variance
+    variance, shares = variance * samples.n / (samples.n - 1), values / found.total
     variables = {
-        "eigenvalue": ("component", found.spectrum[:count]),
+        "eigenvalue": ("component", values),
         "variance_share": ("component", shares),
-        "loading": (("feature", "component"), found.loadings),
-        "score": (("sample", "component"), found.scores),
-        "predicted_alignment": ("component", np.append(alignments, [np.nan] * (count - spikes))),
+        "loading": (("feature", "component"), _padded(found.loadings, count)),
+        "score": (("sample", "component"), _padded(found.scores, count)),
+        "predicted_alignment": ("component", _padded(alignments, count, np.nan)),
         "n_spikes": spikes,
         "mean": ("feature", samples.moments.mean),
         "deviation": ("feature", np.sqrt(np.where(scaled & (variance > 0), variance, 1))),
@@ -86,15 +97,18 @@ def pca(
         f"{samples.n:,} samples of {samples.p:,} features. {found.verdict.sentences}",
         scaled and not scale and "The columns were scaled, since the loudest would hide this.",
         f"Kept {count:,} component{'s' * (count > 1)}, with {shares.sum():.0%} of the variance.",
-        spikes and f"{(alignments > 0.9).sum():,} should align over 0.9 with the true direction.",
+        np.isfinite(alignments).any()
+        and f"{(alignments > 0.9).sum():,} should align over 0.9 with the true direction.",
         table_notes(samples, scale=scaled),
     ]
     asked = {"components": components, "scale": scale, "memory": memory}
-    within = f"all but the first {spikes} components lie within the noise"
+    reason = count > spikes and f"All but the first {spikes} components lie within the noise."
+    if spikes and not np.isfinite(alignments).any():
+        reason = found.verdict.misfit or "The spikes were too many to find one by one."
     attrs = describe("pca", asked | recorded_options(table_options)) | {
         **samples.description,
         "scaled": scaled,
-        "withheld": {"predicted_alignment": within} if count > spikes else {},
+        "withheld": {"predicted_alignment": reason} if reason else {},
         "summary": " ".join(str(sentence) for sentence in sentences if sentence),
     }
     return xr.Dataset(variables, samples.table.coords, attrs)
@@ -104,40 +118,55 @@ def _decompose(samples: Samples, components: float | None, scale: bool, memory: 
     budget, rank = Budget.of(memory), min(samples.n - 1, samples.p)
     room = int(_SHARE_FOR_SCORES * max(budget.spare, 1) / component_bytes(samples))
     asked = int(components) if isinstance(components, Integral) else None
-    if asked and asked > min(samples.n, samples.p):
-        raise InputError(
-            f"{samples.n:,} samples of {samples.p:,} features have no {asked:,} components."
-        )
-    leading = min(asked or min(MOST_SPIKES, room), rank)
-    blocks = Blocks(samples, plan_gram(samples, budget, leading))
+    leading = min(asked or max(min(MOST_SPIKES, room), 1), rank)
+    blocks = Blocks(samples, plan_covariance(samples, budget, leading))
+    if not blocks.layout.complete:
+        return _from_products(LeadingGram(blocks, scale=scale), components, leading)
     gram = (TallGram if is_tall(samples) else WideGram)(blocks, scale=scale, leading=leading)
     samples.moments = blocks.samples.moments
-    verdict, spectrum = judge(gram, samples.n), np.zeros(min(samples.n, samples.p))
-    values = gram.eigenvalues[:rank]
+    verdict, values = judge(gram, samples.n), gram.eigenvalues[:rank]
     values = values[values > _ROUNDING * values[0]]
-    spectrum[: len(values)] = values
-    count = asked or min(max(verdict.spikes, 1), len(values))
-    if components and not asked:
-        count = int(np.searchsorted(values.cumsum()[:-1], components * values.sum(), "right")) + 1
-    if (real := min(count, len(values))) > leading:
+    count = min(_wanted(components, verdict, values / values.sum()), len(values))
+    if count > leading:
         del gram, blocks
         return _decompose(samples, count, scale, memory)
-    scores, loadings = gram.principal(real)
-    if count > real:  # beyond the data's rank there is no direction
-        scores, loadings = (
-            np.pad(each, ((0, 0), (0, count - real))) for each in (scores, loadings)
-        )
-    return _Found(spectrum, verdict, scores, loadings)
+    alignments = _alignments(values, samples.n - 1, min(count, verdict.spikes))
+    return _Found(values[:count], values.sum(), verdict, alignments, *gram.principal(count))
+
+
+def _from_products(gram: LeadingGram, components: float | None, most: int) -> _Found:
+    """For a table that is too large both ways to have every eigenvalue found."""
+    verdict, share = gram.judge().verdict, not isinstance(components, Integral | None)
+    count = _FIRST_GUESS if share else min(_wanted(components, verdict, np.empty(0)), most)
+    while True:
+        values, scores, loadings = gram.principal(min(count, gram.rank))
+        wanted = _wanted(components, verdict, values / gram.trace)
+        if not share or wanted <= len(values) or len(values) < count:
+            break
+        count *= 2
+    alignments, kept = verdict.alignments(verdict.bulk.law())[:wanted], slice(wanted)
+    return _Found(values[kept], gram.trace, verdict, alignments, scores[:, kept], loadings[:, kept])
+
+
+def _wanted(components: float | None, verdict: Verdict, shares: np.ndarray) -> int:
+    if components is None or isinstance(components, Integral):
+        return int(components or max(verdict.spikes, 1))
+    return int(np.searchsorted(shares.cumsum(), components, "right")) + 1
+
+
+def _padded(values: np.ndarray, count: int, fill: float = 0) -> np.ndarray:
+    widths = [(0, 0)] * (values.ndim - 1) + [(0, count - values.shape[-1])]
+    return np.pad(values, widths, constant_values=fill) if widths[-1][1] else values
 
 
 def _hidden(found: _Found, variance: np.ndarray) -> bool:
     """Whether a leading component is large only because its columns are, each on its own."""
     verdict, n = found.verdict, len(found.scores)
     # Where the rest is not noise, the later components fade out with no sharp end.
-    count = min(verdict.spikes, 1 if verdict.misfit else found.loadings.shape[1])
+    count = min(verdict.spikes, 1 if verdict.misfit else len(found.values))
     independent = variance @ found.loadings[:, :count] ** 2 * n / (n - 1)
     edge = (1 + np.sqrt(np.count_nonzero(variance) / n)) ** 2
-    return bool((found.spectrum[:count] < np.sqrt(edge) * independent).any())
+    return bool((found.values[:count] < np.sqrt(edge) * independent).any())
 
 
 def _alignments(spectrum: np.ndarray, freedom: int, count: int) -> np.ndarray:

@@ -63,8 +63,8 @@ class Nystrom:
     def variances(self, shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's variance given the others, in a Gaussian process with noise ``shift``.
 
-        That is ``1 / (K + shift)⁻¹ᵢᵢ - shift``. Returns a lower bound, from F alone, and an estimate
-        that takes what F misses as noise. Both are ``(shift, row)``.
+        That is ``1 / (K + shift)⁻¹ᵢᵢ - shift``. Returns a lower bound, from F alone, and an
+        estimate that takes what F misses as noise. Both are ``(shift, row)``.
         """
         dtype, n = self._factor.dtype, len(self._missed)
         noises = self._resolved(np.append(shifts, shifts + self._missed.mean()))[:, None]

@@ -14,10 +14,10 @@ from rmtdist.data import open_samples, recorded_options, split_options
 from rmtdist.data.samples import Samples
 from rmtdist.data.table import listing
 from rmtdist.data.targets import open_with_targets
-from rmtdist.errors import ConvergenceError, InputError
+from rmtdist.errors import InputError
 from rmtdist.methods.penalties import penalty_of
+from rmtdist.methods.regularization_result import path_result, path_row
 from rmtdist.operators.design import DesignMatrix
-from rmtdist.results.provenance import describe, json_safe
 from rmtdist.runtime.memory import Budget, Memory
 from rmtdist.runtime.progress import stage
 from rmtdist.runtime.threads import single_threaded_blas
@@ -30,6 +30,7 @@ from rmtdist.tiles.losses import LOSSES, Loss
 from rmtdist.tiles.proximal import L1, L2, Penalty
 from rmtdist.tiles.rows import Preparation
 
+_SOLVERS = ("newton", "proximal", "sgd", "lars")
 _MOST_PASSES = 200_000
 _LEAST_GAP = 1e-10  # of the loss without features; it ends a fit that has no noise
 _WIDEST_PASS = 20
@@ -122,7 +123,7 @@ def regularization_path(
             solutions = zip(objectives, points, strict=True)
         rows = []
         for objective, point in solutions:
-            rows.append(_row(risk, objective, point, offset))
+            rows.append(path_row(risk, objective, point, offset))
             advance()
     asked = {
         **{"loss": loss, "penalty": penalty.lower(), "groups": groups, "parents": parents},
@@ -130,10 +131,7 @@ def regularization_path(
         **{"solver": solver, "tol": tol, "max_passes": max_passes, "memory": memory, "seed": seed},
         **recorded_options(selection),
     }
-    return _result(risk, rows, asked, classes)
-
-
-_SOLVERS = ("newton", "proximal", "sgd", "lars")
+    return path_result(risk, rows, asked, classes)
 
 
 def _opened(
@@ -263,52 +261,3 @@ def _knots(
         points = risk.evaluate([(each, start.intercept) for each in some])
         for knot, point in zip(knots[at:], points, strict=False):
             yield replace(first, alpha=knot * first.alpha), point
-
-
-def _row(risk: Risk, objective: Objective, point: Point, offset: float) -> dict[str, Any]:
-    coefficient = point.weights * risk.preparation.scale
-    return {
-        "alpha": objective.alpha,
-        "coefficient": coefficient,
-        "intercept": offset + point.intercept - coefficient @ risk.preparation.shift,
-        "n_nonzero": np.count_nonzero(coefficient),
-        "loss": point.loss,
-        "objective": objective.value(point),
-        "gap": objective.gap(point),
-        "tolerance": objective.tolerance(point),
-    }
-
-
-def _result(
-    risk: Risk, rows: list[dict[str, Any]], asked: dict[str, Any], classes: list[Any]
-) -> xr.Dataset:
-    samples, passes = risk.design.samples, risk.design.passes
-    path = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    alphas, short = path.pop("alpha"), ~(path["gap"] <= path["tolerance"])
-    variables = {name: (("alpha", "feature")[: v.ndim], v) for name, v in path.items()}
-    variables["feature_scale"] = ("feature",), np.sqrt(samples.moments.variance)
-    favoured = f" A positive score favours {classes[1]} over {classes[0]}." if classes else ""
-    summary = (
-        f"{samples.n:,} samples of {samples.p:,} features, {asked['loss']} loss, "
-        f"{asked['penalty']} penalty. As alpha falls from {alphas[0]:.3g} to {alphas[-1]:.3g}, "
-        f"the features in use go from {path['n_nonzero'][0]:,} to {path['n_nonzero'][-1]:,}. The "
-        f"largest duality gap is {path['gap'].max():.2g}, after {passes:,} passes.{favoured}"
-    )
-    attrs = describe("regularization_path", asked) | {
-        **samples.description,
-        **({"classes": json_safe(classes)} if classes else {}),
-        "passes": passes,
-        "summary": summary,
-    }
-    result = xr.Dataset(variables, {"alpha": alphas, "feature": samples.table["feature"]}, attrs)
-    if short.any():
-        at = short.argmax()
-        remedy = "Raise max_passes or tol" if risk.spent else "Raise tol or the least alpha"
-        raise ConvergenceError(
-            f"{short.sum()} of {len(rows)} solutions are not accurate enough after {passes:,} "
-            f"passes: at alpha={alphas[at]:.3g} the gap is {path['gap'][at]:.2g}, above "
-            f"{path['tolerance'][at]:.2g}. {remedy}, or use scale=True if the features' units "
-            "differ widely.",
-            result,
-        )
-    return result

@@ -8,7 +8,7 @@ import numpy as np
 from rmtdist.solvers.duality import Objective, Point
 from rmtdist.solvers.proximal_gradient import ProximalGradient
 from rmtdist.solvers.risk import Risk
-from rmtdist.tiles.losses import gram_strips, prepared
+from rmtdist.tiles.losses import prepared, row_strips
 from rmtdist.tiles.proximal import L2
 
 _BATCH = 32
@@ -99,6 +99,6 @@ def _shuffled(risk: Risk, rng: np.random.Generator) -> Iterator[tuple[np.ndarray
         first, last = ranges[index]
         block = samples.values if samples.in_memory else samples.read(np.arange(first, last))
         order = rng.permutation(last - first)
-        for strip in gram_strips(len(order), samples.p):
+        for strip in row_strips(len(order), samples.p, _BATCH):
             rows = order[strip]
             yield prepared(risk.preparation, None, block[rows]), risk.targets[first + rows]

@@ -29,20 +29,23 @@ class Point:
     losses: np.ndarray
     """Each class's part of the mean loss, and below, of the mean stiffness."""
     stiffness: np.ndarray
+    rounding: np.ndarray | float = 0.0
+    """A bound on the error of each entry of ``dual``, if it came from single precision."""
 
     @property
     def loss(self) -> float:
         return float(self.losses.sum())
 
-    def restricted(self, columns: np.ndarray) -> "Point":
+    def restricted(self, columns: np.ndarray) -> Point:
         weights, gradient, dual = (v[columns] for v in (self.weights, self.gradient, self.dual))
         return replace(self, weights=weights, gradient=gradient, dual=dual)
 
-    def embedded(self, columns: np.ndarray, size: int) -> "Point":
+    def embedded(self, columns: np.ndarray, size: int) -> Point:
         """The reverse of `restricted`, with zeros elsewhere."""
-        vectors = np.zeros((3, size))
-        vectors[:, columns] = self.weights, self.gradient, self.dual
-        return replace(self, weights=vectors[0], gradient=vectors[1], dual=vectors[2])
+        weights, gradient, dual, rounding = vectors = np.zeros((4, size))
+        vectors[:3, columns] = self.weights, self.gradient, self.dual
+        rounding[columns] = self.rounding
+        return replace(self, weights=weights, gradient=gradient, dual=dual, rounding=rounding)
 
 
 @dataclass(frozen=True)
@@ -66,8 +69,10 @@ class Objective:
         if isinstance(self.penalty, L2):
             of_penalty = np.square(alpha * weights + point.dual).sum() / (2 * alpha)
         else:
-            scaling = alpha / max(self.penalty.thresholds(point.dual).max(), alpha)
-            of_penalty = alpha * self.penalty.value(weights) + scaling * (point.dual @ weights)
+            reach = np.abs(point.dual) + point.rounding
+            pairing = (point.dual + point.rounding * np.sign(weights)) @ weights
+            scaling = alpha / max(self.penalty.thresholds(reach).max(), alpha)
+            of_penalty = alpha * self.penalty.value(weights) + scaling * pairing
         cut = 1 - scaling * point.shares
         of_loss = cut @ np.minimum(cut * point.stiffness, point.losses)
         return max(float(of_penalty + of_loss), 0.0)
@@ -81,12 +86,10 @@ class Objective:
     def met(self, point: Point) -> bool:
         return self.gap(point) <= self.tolerance(point)
 
-    def restricted(self, columns: np.ndarray) -> "Objective":
-        """Over some columns, and stricter, to leave room for what the others add to the gap."""
-        penalty = self.penalty
-        if isinstance(penalty, GroupNorm):
-            penalty = penalty.restricted(columns)
-        return replace(self, penalty=penalty, strictness=0.5)
+    def restricted(self, columns: np.ndarray) -> Objective:
+        if isinstance(self.penalty, GroupNorm):
+            return replace(self, penalty=self.penalty.restricted(columns))
+        return self
 
 
 class Evaluable(Protocol):

@@ -61,13 +61,20 @@ class Risk:
             partial(curvature_sums, self.loss, self.columns, self.preparation, *where)
         )
 
+    def rough_gram(self) -> np.ndarray:
+        """XᵀX/n from products in single precision, of columns brought to one scale."""
+        sizes, exact = np.sqrt(self.squares), self.preparation
+        single = Preparation(exact.shift, exact.scale / sizes, np.dtype(np.float32))
+        sums = partial(curvature_sums, LOSSES["squared"], self.columns, single, sizes, 0.0)
+        return self._mean(sums) * np.outer(sizes, sizes)
+
     def gram_times(self, vector: np.ndarray) -> np.ndarray:
         """XᵀXv/n."""
         zeros = np.zeros_like(self.targets)
         plain = replace(self, loss=LOSSES["squared"], targets=zeros, fits_intercept=False)
         return plain.evaluate([(vector, 0.0)])[0].gradient
 
-    def restricted(self, columns: np.ndarray) -> "Risk":
+    def restricted(self, columns: np.ndarray) -> Risk:
         whole = self.preparation
         preparation = Preparation(whole.shift[columns], whole.scale[columns], whole.dtype)
         return replace(
@@ -84,7 +91,7 @@ class Risk:
         return values
 
     def _mean(self, sums: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
-        total = self.design.sum(sums, self.targets, title="Passing over the data")
+        total = self.design.sum(sums, self.targets, title="Passing over the data", stored=True)
         total /= self.design.n
         return total
 

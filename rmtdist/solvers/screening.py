@@ -18,7 +18,7 @@ from rmtdist.tiles.rows import Preparation
 
 _CHEAP_HESSIAN = 1024  # columns; a Hessian of them all costs less than screening them
 _FEWEST_CANDIDATES = 256
-_CANDIDATES_PER_WEIGHT = 0.75
+_CANDIDATES_PER_WEIGHT = 0.5
 _SHARE_THAT_MAY_ENTER = 0.3  # of the candidates, before those left out are likely to matter
 _LOOKAHEAD = 0.2  # a column is a candidate if it would move at this share of α
 _SEARCHES_IN_A_PASS = 8
@@ -54,7 +54,9 @@ def screened_path(
         crowded = np.count_nonzero(point.weights)
         crowded += _SHARE_THAT_MAY_ENTER * (len(columns) - crowded)
         locations = []
-        for found in _restricted_path(risk, columns, objectives[:width], point, room):
+        # The columns left out may add a little to each gap.
+        stricter = [replace(objective, strictness=0.5) for objective in objectives[:width]]
+        for found in _restricted_path(risk, columns, stricter, point, room):
             locations.append((found.embedded(columns, p).weights, found.intercept))
             if np.count_nonzero(found.weights) > crowded:
                 break
@@ -92,7 +94,7 @@ def _restricted_path(
     part = risk if whole else risk.restricted(columns)
     if risk.loss.classifies:  # many passes follow
         size = 8 * design.n * len(columns) + _hessian_bytes(risk, len(columns))
-        if size > room or design.budget.crew.remote:
+        if size > room or design.budget.crew.remote or design.sparse:
             width = _SEARCHES_IN_A_PASS
         else:
             part = _in_memory(part)

@@ -1,16 +1,19 @@
 """Losses of a linear model's predictions z, and their sums over one block of samples."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from rmtdist.tiles.rectangles import strips
 from rmtdist.tiles.rows import Preparation
+from rmtdist.tiles.sparse_block import SparseBlock
+from rmtdist.tiles.sparse_rows import FILLED_WORTH_BLAS
 
-_VALUES_IN_A_GRAM_STRIP = 1_000_000
-_FEWEST_ROWS_IN_A_GRAM_STRIP = 1024
-_SPARSE_BELOW = 0.1  # of the columns; past it, picking them out costs more than it saves
+_VALUES_IN_A_STRIP = 500_000  # few enough to stay in cache between two products
+_FEWEST_ROWS_IN_A_GRAM_STRIP = 2048
+_FEWEST_ROWS_PER_VECTOR = 16
+_SPARSE_BELOW = 0.015  # of the weights; past it, picking out columns costs more than it saves
 _LEAST_CURVATURE = 1e-9
 _LARGEST_EXPONENT = 200
 
@@ -97,14 +100,19 @@ def loss_sums(
     weights: np.ndarray,
     offsets: np.ndarray,
     targets: np.ndarray,
-    block: np.ndarray,
+    block: Any,
 ) -> np.ndarray:
     """For each class and each row of ``weights``: Σ slope·x, then the sums of `Loss.terms`."""
     classes, (count, width) = 1 + loss.classifies, weights.shape
     sums = np.zeros((classes, count, width + 3))
     used = np.flatnonzero(weights.any(axis=0))
-    few = weights[:, used] if len(used) < _SPARSE_BELOW * width else None
-    for rows in strips(block, weights.T):
+    if isinstance(block, np.ndarray):
+        few = weights[:, used] if len(used) < _SPARSE_BELOW * width * count else None
+        strips = row_strips(len(block), width, _FEWEST_ROWS_PER_VECTOR * count)
+    else:
+        block, few = block.entries, None
+        strips = row_strips(len(targets), _FEWEST_ROWS_PER_VECTOR * count, width // 4 + 1)
+    for rows in strips:
         x, y = _chosen(block[rows], columns).astype(np.float64, copy=False), targets[rows]
         z = weights @ x.T if few is None else few @ x[:, used].T
         terms = np.stack(loss.terms(y, z + offsets[:, None]))
@@ -122,16 +130,20 @@ def curvature_sums(
     weights: np.ndarray,
     intercept: float,
     targets: np.ndarray,
-    block: np.ndarray,
+    block: Any,
 ) -> np.ndarray:
     """Σ curvature·xxᵀ over the prepared rows. A classifier's have a 1 appended."""
     width = len(weights)
+    if isinstance(block, SparseBlock):
+        block, columns = _chosen(block.entries, columns), None
+        if block.nnz < FILLED_WORTH_BLAS * len(targets) * width:
+            block = SparseBlock.of(preparation, block)
+            return _sparse_curvature_sums(loss, weights, intercept, targets, block)
     total = np.zeros((width + loss.classifies,) * 2)
-    for rows in gram_strips(len(block), width):
+    for rows in row_strips(len(targets), width, _FEWEST_ROWS_IN_A_GRAM_STRIP):
         x = prepared(preparation, columns, block[rows])
         if loss.classifies:
-            curvature = loss.curvature(targets[rows], x @ weights + intercept)
-            roots = np.sqrt(np.maximum(curvature, _LEAST_CURVATURE))
+            roots = _root_curvature(loss, targets[rows], x @ weights + intercept)
             x *= roots[:, None]
             total[width] += np.append(roots @ x, roots @ roots)
         total[:width, :width] += x.T @ x
@@ -139,15 +151,32 @@ def curvature_sums(
     return total
 
 
-def gram_strips(height: int, width: int) -> list[slice]:
-    step = max(_VALUES_IN_A_GRAM_STRIP // width, _FEWEST_ROWS_IN_A_GRAM_STRIP)
+def _sparse_curvature_sums(
+    loss: Loss, weights: np.ndarray, intercept: float, targets: np.ndarray, block: SparseBlock
+) -> np.ndarray:
+    roots = _root_curvature(loss, targets, block @ weights + intercept)
+    x, shift = block.entries.multiply(roots[:, None]).tocsr(), block.centre
+    sums, mass = roots @ x, roots @ roots
+    centred = sums - mass * shift
+    total = (x.T @ x).toarray()
+    total -= np.column_stack([sums, shift]) @ np.stack([shift, centred])
+    return np.block([[total, centred[:, None]], [centred, mass]]) if loss.classifies else total
+
+
+def _root_curvature(loss: Loss, targets: np.ndarray, z: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.maximum(loss.curvature(targets, z), _LEAST_CURVATURE))
+
+
+def row_strips(height: int, width: int, fewest: int) -> list[slice]:
+    step = max(_VALUES_IN_A_STRIP // width, fewest)
     return [slice(start, start + step) for start in range(0, height, step)]
 
 
-def prepared(preparation: Preparation, columns: np.ndarray | None, block: np.ndarray) -> np.ndarray:
-    rows = np.arange(len(block))
-    return preparation.apply(_chosen(block, columns), rows, rows, len(block))[0]
+def prepared(preparation: Preparation, columns: np.ndarray | None, block: Any) -> np.ndarray:
+    block, rows = _chosen(block, columns), np.arange(block.shape[0])
+    dense = block if isinstance(block, np.ndarray) else block.toarray()
+    return preparation.apply(dense, rows, rows, len(rows))[0]
 
 
-def _chosen(block: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
+def _chosen(block: Any, columns: np.ndarray | None) -> Any:
     return block if columns is None else block[:, columns]

@@ -114,7 +114,7 @@ class GroupNorm:
         return cls(owner, np.append(parent, -ones), np.append(weight[order], ones))
 
     def value(self, vectors: np.ndarray) -> np.ndarray:
-        values = _group_norms(self._rows(vectors), self.owner, self.parent, self.weight)
+        values = group_norms(self._rows(vectors), self.owner, self.parent, self.weight)
         return values.reshape(vectors.shape[:-1])
 
     def prox(self, vectors: np.ndarray, step: Step) -> np.ndarray:
@@ -130,7 +130,7 @@ class GroupNorm:
         The largest is the dual norm. Weights must be above 0.
         """
         squares = np.bincount(self.owner, np.square(vector, dtype=float), len(self.parent))
-        return _clearing_steps(squares, self.parent, self.weight, self.outermost)[self.owner]
+        return clearing_steps(squares, self.parent, self.weight, self.outermost)[self.owner]
 
     @cached_property
     def outermost(self) -> np.ndarray:
@@ -210,7 +210,7 @@ def _shrink_rows(
 
 
 @compiled
-def _group_norms(
+def group_norms(
     rows: np.ndarray, owner: np.ndarray, parent: np.ndarray, weight: np.ndarray
 ) -> np.ndarray:
     totals, squares = np.zeros(len(rows)), np.empty(len(parent))
@@ -226,7 +226,7 @@ def _group_norms(
 
 
 @compiled
-def _clearing_steps(
+def clearing_steps(
     own: np.ndarray, parent: np.ndarray, weight: np.ndarray, root: np.ndarray
 ) -> np.ndarray:
     """What `shrink_groups` leaves of an outermost group is convex in the step: use Newton."""

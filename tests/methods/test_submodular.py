@@ -114,6 +114,14 @@ def test_the_lovasz_extension_of_a_cut_is_total_variation():
         assert lovasz_extension(function, point > 0).value == pytest.approx(cut(point > 0))
 
 
+def test_similarities_that_underflow_are_no_edges():
+    points = np.array([0, 0.5, 14, 14.5])
+    similarity = np.exp(-((points - points[:, None]) ** 2))
+    assert rd.open_graph(similarity).cleaning["zero_weights"] == 4
+    result = rd.minimize_submodular(GraphCut(similarity, [-0.5, 0.1, 0.5, -0.1]))
+    assert result.member.values.tolist() == [True, True, False, False]
+
+
 def test_degenerate_functions():
     assert rd.minimize_submodular(lambda s: 3.0, 5).minimum == 3
     assert rd.minimize_submodular(lambda s: -float(s[0]), 1).minimum == -1

@@ -15,6 +15,7 @@ SMALLEST_WEIGHT = float(np.finfo(np.float32).tiny)
 LARGEST_WEIGHT = float(np.finfo(np.float32).max)
 IGNORE_WEIGHTS = "give weight=None (--weight none) to ignore the weights"
 NOT_ASKED_FOR = "not chosen as the weight"
+_DWARFING_WEIGHT = 1e-20  # beside it, one too small for float32 is 0: a Gaussian's far tail, say
 _USUAL_NAMES = (r"weights?", r"(?:.*[ _.-])?weights?|w|wt", r"value|count|strength")
 
 
@@ -59,6 +60,9 @@ def checked_weights(values: np.ndarray, place: Callable[[int], str], *, signed: 
     values = values if values.dtype.kind == "f" else values.astype(np.float32)
     sizes = abs(values) if signed else values
     if len(sizes) and not SMALLEST_WEIGHT <= float(sizes.min()) <= sizes.max() <= LARGEST_WEIGHT:
+        if float(sizes.max()) > _DWARFING_WEIGHT:
+            lost = (sizes > 0) & (sizes < SMALLEST_WEIGHT)
+            values, sizes = np.where(lost, 0, values), np.where(lost, 0, sizes)
         bad = ~((sizes >= SMALLEST_WEIGHT) & (sizes <= LARGEST_WEIGHT)) & (sizes != 0)
         if bad.any():
             first = int(bad.argmax())

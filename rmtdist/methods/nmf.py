@@ -65,7 +65,7 @@ def nmf(
     design = _design(samples, k, Budget.of(memory))
     codes = (0.1 + rng.random((samples.n, k), np.float32)).astype(design.dtype, copy=False)
     if kept is None:
-        start = samples.moments.mean * (0.1 + rng.standard_exponential((k, samples.p)))
+        start = _first_atoms(samples, k, rng)
         learnt, history, converged = _descend(design, codes, start, tol, max_passes, learn=True)
         codes, learnt = _in_order(codes, learnt)
     else:
@@ -128,6 +128,14 @@ def _design(samples: Samples, k: int, budget: Budget) -> DesignMatrix:
         worker_spare=budget.worker_spare - (in_a_task if budget.crew.remote else held),
     )
     return DesignMatrix(samples, left, dtype=np.float32 if narrow else np.float64)
+
+
+def _first_atoms(samples: Samples, k: int, rng: np.random.Generator) -> np.ndarray:
+    """The shapes of random rows, which need far fewer passes than random numbers."""
+    rows = samples.read(np.sort(rng.choice(samples.n, min(k, samples.n), replace=False)))
+    shapes = np.resize(rows, (k, samples.p)) / samples.moments.mean
+    shapes /= shapes.mean(axis=1, keepdims=True)
+    return samples.moments.mean * (shapes + rng.uniform(0.05, 0.15, shapes.shape))
 
 
 def _descend(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
@@ -26,6 +26,8 @@ class KernelModel:
     memory: Memory
     centered: bool
     """Whether only ``P K P`` matters, so that the rows of a linear kernel may be centred."""
+
+    most_landmarks: ClassVar[int] = 2000
 
     @classmethod
     def of(

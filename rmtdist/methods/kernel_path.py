@@ -4,7 +4,8 @@ Row i's residual under a fit without it is ``alpha·aᵢ / uᵢ``, where ``uᵢ`
 A small kernel gives u exactly, and `Leverages` estimates it for a large one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
@@ -23,12 +24,20 @@ from rmtdist.tiles.products import VECTOR_MULTIPLE
 
 _MOST_ROWS_TO_DIAGONALISE, _MOST_ROWS_TO_FACTORISE = 1500, 3000
 _BYTES_PER_ENTRY = 32
-_MOST_LANDMARKS, _LANDMARKS_PER_ROOT, _SHARE_FOR_LANDMARKS = 2000, 10, 0.2
+_LANDMARKS_PER_ROOT, _SHARE_FOR_LANDMARKS = 10, 0.2
 _USUAL_CAPACITY, _WORKING_BLOCKS = 800, 10
 _LEAST_PROBES = 2
 _SHARE_OF_ESTIMATION_ERROR = 0.003
 _LOOSEST_TOL, _TOL_AT_THE_FLOOR, _TIGHTEST_FLOAT32_TOL = 0.05, 0.05, 1e-5
 _ROUNDING_UNITS = 40
+
+
+type Loss = Callable[[np.ndarray], np.ndarray]
+"""From left-out residuals, ``(row, target)``, to each target's predicted error."""
+
+
+def _mean_square(residuals: np.ndarray) -> np.ndarray:
+    return (residuals**2).mean(axis=0)
 
 
 class KernelFit(NamedTuple):
@@ -51,10 +60,15 @@ class _Step(NamedTuple):
     left_out: np.ndarray
     unspent: float
     """n less the degrees of freedom."""
+    indefinite: bool = False
 
 
 def kernel_path(
-    model: KernelModel, targets: np.ndarray, alphas: np.ndarray | None, tol: float | None
+    model: KernelModel,
+    targets: np.ndarray,
+    alphas: np.ndarray | None,
+    tol: float | None,
+    loss: Loss = _mean_square,
 ) -> KernelFit:
     """Fit ``(n, k)`` targets, with an unpenalised intercept if the model is centred."""
     n, single = len(targets), alphas is not None and len(alphas) == 1
@@ -67,23 +81,33 @@ def kernel_path(
     else:
         fine = tol is not None and tol < _TIGHTEST_FLOAT32_TOL
         solver = _Iterated(model.in_float64() if fine else model, targets - offsets, alphas, tol)
-    path, left_out = _collected(solver.steps(), n)
+    with closing(solver.steps()) as steps:
+        stop = alphas is None and isinstance(solver, _Iterated)
+        path, left_out = _collected(steps, n, loss, stop=stop)
     if solver.too_coarse and (alphas is not None or path is None or path.best < 2):
         del solver  # the kernel in float32 must go before the next is planned
-        return kernel_path(model.in_float64(), targets, alphas, tol)
+        return kernel_path(model.in_float64(), targets, alphas, tol, loss)
     assert path is not None
     intercepts = offsets - solver.means @ path.coefficients
     return KernelFit(solver.model, path, intercepts, left_out, solver.passes)
 
 
-def _collected(steps: Iterator[_Step], n: int) -> tuple[RidgePath | None, np.ndarray]:
+def _collected(
+    steps: Iterator[_Step], n: int, loss: Loss, *, stop: bool
+) -> tuple[RidgePath | None, np.ndarray]:
     """The path, from the smallest penalty up, and the best fit's left-out residuals."""
     rows, least, best = [], np.inf, np.empty(0)
     for step in steps:
-        training, predicted = ((each**2).mean(axis=0) for each in (step.residuals, step.left_out))
+        training, predicted = _mean_square(step.residuals), loss(step.left_out)
         rows.append((step.alpha, step.coefficients, training, predicted, n - step.unspent))
-        if predicted.sum() <= least:
-            least, best = predicted.sum(), step.left_out
+        # The smallest penalties cost the most. Stop once they overfit, or change nothing.
+        error, spent = predicted.sum(), 1 - step.unspent / n
+        overfits = (spent > 0.25 or step.indefinite) and error > 1.02 * least
+        settled = spent > (0.9 if error > 0.999 * least else 0.99)
+        if error <= least:
+            least, best = error, step.left_out
+        if stop and (overfits or settled):
+            break
     return RidgePath(*map(np.array, zip(*rows[::-1], strict=True))) if rows else None, best
 
 
@@ -103,7 +127,7 @@ class _Whole:
         kernel -= self.means
         kernel -= self.means[:, None] - self.means.mean() - self._lift / n
 
-    def steps(self) -> Iterator[_Step]:
+    def steps(self) -> Generator[_Step]:
         if len(self._alphas) == 1:
             (alpha,), system = self._alphas, self._kernel.copy().T
             system[np.diag_indices_from(system)] += alpha
@@ -132,7 +156,7 @@ class _Iterated:
     def __init__(
         self, model: KernelModel, targets: np.ndarray, alphas: np.ndarray | None, tol: float | None
     ) -> None:
-        self.model, self._tol, self._free = model, tol, alphas is None
+        self.model, self._tol = model, tol
         n, self._k = targets.shape
         self.passes, self.too_coarse = 0, False
         rng, budget = np.random.default_rng(model.options.seed), Budget.of(model.memory)
@@ -143,24 +167,24 @@ class _Iterated:
         floor = _ROUNDING_UNITS * np.finfo(np.float32).eps * np.sqrt(n) * size
         floor *= max(_TOL_AT_THE_FLOOR / (tol or 1), 1)
         self._floor = floor * (model.dtype == np.float32 and not model.options.dtype)
-        if not self._free and self._alphas[-1] < self._floor:
+        if alphas is not None and self._alphas[-1] < self._floor:
             self.too_coarse = True
             return
         self._width = self._k + _LEAST_PROBES + -(self._k + _LEAST_PROBES) % VECTOR_MULTIPLE
         model.operator(self._vectors_needed())  # refuses at once what cannot fit
 
         room = _SHARE_FOR_LANDMARKS * budget.spare / (n * model.dtype.itemsize)
-        count = int(min(_MOST_LANDMARKS, _LANDMARKS_PER_ROOT * np.sqrt(n), n / 4, room))
+        count = int(min(model.most_landmarks, _LANDMARKS_PER_ROOT * np.sqrt(n), n / 4, room))
         least = max(self._alphas[-1], self._floor)
         self._nystrom = Nystrom(diagonal, model.columns, count, least, rng, centered=model.centered)
         self._leverages = Leverages(self._nystrom, self._alphas, self._width - self._k, rng)
         self._right = np.vstack([targets.T, self._leverages.probes])
         self._right -= model.centered * self._right.mean(axis=1, keepdims=True)
 
-    def steps(self) -> Iterator[_Step]:
+    def steps(self) -> Generator[_Step]:
         if self.too_coarse:
             return
-        model, (width, n), least = self.model, self._right.shape, np.inf
+        model, (width, n) = self.model, self._right.shape
         kernel = model.operator(self._vectors_needed())
         assert kernel.plan is not None
         others = 8 * n * self._vectors_beside_the_basis()
@@ -176,13 +200,8 @@ class _Iterated:
                     self.too_coarse = True
                     return
                 step = self._step(alpha, *systems.solve(alpha, partial(self._allowed, alpha)))
-                self.passes, error = systems.passes + model.centered, (step.left_out**2).sum()
-                yield step
-                # The smallest penalties cost the most. Stop once they overfit, or change nothing.
-                least, spent = min(least, error), 1 - step.unspent / n
-                costly = spent > 0.25 or systems.indefinite
-                if self._free and (spent > 0.9 or (costly and error > 1.02 * least)):
-                    return
+                self.passes = systems.passes + model.centered
+                yield step._replace(indefinite=systems.indefinite)
 
     def _vectors_beside_the_basis(self) -> int:
         return _WORKING_BLOCKS * self._width + 2 * self._k * len(self._alphas)

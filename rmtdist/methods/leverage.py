@@ -34,10 +34,13 @@ class Leverages:
         owners = np.searchsorted(edges, ranks) == np.arange(probes)[:, None]
         self.probes = rng.choice([-1.0, 1.0], n) * owners
         """Rows of signs, which between them cover each sample once."""
+        # Centring alone moves what a probe sees by more than a large penalty's whole leverage.
+        centred = self.probes - nystrom.centered * self.probes.mean(axis=1, keepdims=True)
+        self._weights = (1 - nystrom.centered / n) / (self.probes * centred).sum(axis=0)
 
     def unspent(self, alpha: float, values: np.ndarray, residuals: np.ndarray) -> np.ndarray:
         """u, from the probes' solutions at this penalty and the solver's residuals for them."""
-        seen = alpha * (self.probes * values).sum(axis=0)
+        seen = alpha * self._weights * (self.probes * values).sum(axis=0)
         # The solver's residual r stands for about u·r more of alpha times the solution.
         seen *= 1 + self._means((self.probes * residuals).sum(axis=0))[self._strata]
         means = self._means(seen)

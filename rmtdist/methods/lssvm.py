@@ -4,6 +4,7 @@ With unequal classes every score lies near the mean of the labels, so its sign g
 the larger class (Liao and Couillet). The rule is therefore fitted to leave-one-out scores.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,9 +73,8 @@ def lssvm(
     # The indicators sum to 1, so k - 1 contrasts of them carry everything.
     contrasts = np.linalg.qr(np.ones((k, 1)), mode="complete").Q[:, 1:]
     targets = contrasts[codes]
-    fit = kernel_path(model, targets, alphas, tol)
-    # Leaving a row out moves the mean away from its class by as much as the signal moves it back.
-    scores = targets - fit.left_out - (targets.sum(axis=0) - targets) / (n - 1)
+    fit = kernel_path(model, targets, alphas, tol, partial(_unexplained, targets))
+    scores = _scores(targets, fit.left_out)
     plain = _Rule(contrasts.T, np.bincount(codes) / n)
     rule = min(_gaussian_rule(scores, codes), plain, key=lambda rule: rule.error(scores, codes))
     error, best = rule.error(scores, codes), fit.path.best
@@ -94,6 +94,22 @@ def lssvm(
         f"wrong one of the {k} classes.",
     }
     return fit.model.record(variables, attrs)
+
+
+def _scores(targets: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+    """Each row's score without it, less the mean of the other targets.
+
+    Leaving a row out moves that mean away from its class by as much as the signal moves it back.
+    """
+    return targets - left_out - (targets.sum(axis=0) - targets) / (len(targets) - 1)
+
+
+def _unexplained(targets: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+    """The squared error once the scores are rescaled, since shrinking them changes no class."""
+    scores, wanted = (each - each.mean(axis=0) for each in (_scores(targets, left_out), targets))
+    if not np.isfinite(scores).all():
+        return np.full(targets.shape[1], np.nan)
+    return ((wanted - scores @ np.linalg.lstsq(scores, wanted)[0]) ** 2).mean(axis=0)
 
 
 def _gaussian_rule(scores: np.ndarray, codes: np.ndarray) -> _Rule:

@@ -13,6 +13,7 @@ from rmtdist.methods.kernel_path import kernel_path
 from rmtdist.methods.left_out_path import path_bytes, primal_path, rows_to_leave_out
 from rmtdist.methods.regression_result import error_sentences, path_variables, shaped_as
 from rmtdist.methods.ridge_path import RidgePath, checked_alphas, usual_alphas
+from rmtdist.methods.sparse_linear import SparseLinearModel
 from rmtdist.operators.design import DesignMatrix
 from rmtdist.results import describe
 from rmtdist.runtime.memory import Budget, Memory
@@ -109,6 +110,10 @@ def _by_rows(
 ) -> RidgePath:
     """The dual problem, whose kernel is ``XXᵀ / p``."""
     p = design.p
+    if design.sparse:
+        model = SparseLinearModel(
+            model.samples, model.options, model.memory, model.centered, design
+        )
     path = kernel_path(model, targets, None if alphas is None else alphas / p, None).path
     count, n, k = path.coefficients.shape
     design.budget.require(24 * p * count * k, f"the weights at {count} penalties")

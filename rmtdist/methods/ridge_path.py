@@ -10,7 +10,7 @@ import numpy as np
 from rmtdist.errors import InputError
 
 _DECADES = -8, 4  # about the mean eigenvalue
-_LOWEST_DECADE = -30
+_LOWEST_DECADE = -40
 _PENALTIES_IN_A_DECADE = 4
 
 

@@ -40,7 +40,7 @@ class Nystrom:
         centered: bool,
     ) -> None:
         n, dtype = len(diagonal), diagonal.dtype
-        self._centered, self._rounding = centered, _ROUNDING_UNITS * np.finfo(dtype).eps
+        self.centered, self._rounding = centered, _ROUNDING_UNITS * np.finfo(dtype).eps
         self._strips = [slice(start, start + _STRIP) for start in range(0, n, _STRIP)]
         self._missed = diagonal.astype(np.float64)
         factor, pivots = self._grown(np.empty((count, n), dtype), columns, least_shift, rng)
@@ -71,7 +71,7 @@ class Nystrom:
         inverses = (1 / (self._values + noises)).astype(dtype)
         variances = np.empty((len(noises), n), dtype)
         for rows in self._strips:
-            leverages = inverses @ self._factor[:, rows] ** 2 + self._centered / n
+            leverages = inverses @ self._factor[:, rows] ** 2 + self.centered / n
             variances[:, rows] = noises * leverages / (1 - leverages).clip(self._rounding)
         least, likely = np.split(variances, 2)
         likely += self._missed
@@ -114,7 +114,7 @@ class Nystrom:
         factor = self._factor
         if not len(factor):
             return np.empty(0)
-        if self._centered:
+        if self.centered:
             factor -= factor.mean(axis=1, dtype=np.float64, keepdims=True).astype(factor.dtype)
         gram = np.zeros((len(factor), len(factor)))
         for rows in self._strips:

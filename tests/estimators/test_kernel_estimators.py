@@ -5,6 +5,7 @@ from dask.callbacks import Callback
 from sklearn import cluster, decomposition, kernel_ridge
 from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics.pairwise import rbf_kernel
 
 import rmtdist as rd
 from rmtdist.estimators import LSSVC, PCA, KernelPCA, KernelRidge, SpectralClustering
@@ -50,7 +51,13 @@ def test_kernel_pca_is_scikit_learns(kernel):
 @pytest.mark.parametrize("options", [{"n_components": 3, "whiten": True}, {"n_components": 0.9}])
 def test_pca_is_scikit_learns(options):
     ours, theirs = (each(**options).fit(X) for each in (PCA, decomposition.PCA))
-    for name in ("components_", "explained_variance_ratio_", "singular_values_", "mean_"):
+    for name in (
+        "components_",
+        "explained_variance_ratio_",
+        "singular_values_",
+        "mean_",
+        "noise_variance_",
+    ):
         np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-8)
     scores = theirs.transform(NEW)
     np.testing.assert_allclose(ours.transform(NEW), scores, atol=1e-8)
@@ -89,3 +96,32 @@ def test_a_path_is_input_too(tmp_path):
     np.testing.assert_allclose(fitted.predict(NEW), expected)
     with pytest.raises(rd.InputError, match="has 4 features"):
         fitted.predict(NEW[:, :4])
+
+
+@pytest.mark.parametrize("kernel", KERNELS[:2])
+def test_kernel_pca_finds_its_rank_and_its_way_back(kernel):
+    ours, theirs = (
+        each(5 if kernel else None, fit_inverse_transform=True, alpha=0.1, **kernel).fit(X)
+        for each in (KernelPCA, decomposition.KernelPCA)
+    )
+    assert len(ours.eigenvalues_) == 5
+    np.testing.assert_allclose(
+        *(each.inverse_transform(each.transform(NEW)) for each in (ours, theirs)), atol=1e-6
+    )
+
+
+def test_a_precomputed_affinity_is_cut():
+    points, truth = make_moons(200, noise=0.04, random_state=0)
+    fitted = SpectralClustering(2, affinity="precomputed").fit(rbf_kernel(points, gamma=30))
+    assert adjusted_rand_score(fitted.labels_, truth) == 1
+    assert not hasattr(fitted, "predict")
+
+
+def test_gamma_has_the_names_of_svc():
+    fitted = LSSVC(gamma="scale").fit(X, X[:, 0] > 1)
+    assert fitted.result_.attrs["gamma"] == pytest.approx(1 / (5 * X.var()))
+
+
+def test_a_kernel_of_two_rows_is_refused():
+    with pytest.raises(rd.InputError, match="squared distances"):
+        KernelRidge(kernel=lambda x, y: x @ y).fit(X, Y)

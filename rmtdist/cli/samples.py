@@ -17,9 +17,7 @@ def spectrum(
     ] = None,
     kernel: Annotated[
         str | None,
-        Option(
-            metavar="NAME", help="Use the n x n kernel instead: rbf, linear, polynomial or knn."
-        ),
+        Option(metavar="NAME", help="Use the n x n kernel instead: any of cluster's, such as rbf."),
     ] = None,
     gamma: o.Gamma = None,
     degree: o.Degree = None,
@@ -55,7 +53,11 @@ def cluster(
         int | None, Option("-k", metavar="K", help="The number of clusters. [default: estimated]")
     ] = None,
     kernel: Annotated[
-        str, Option(metavar="NAME", help="auto, knn, rbf, linear or polynomial.")
+        str,
+        Option(
+            metavar="NAME",
+            help="auto, knn, rbf, linear, polynomial, shape or quadratic:VALUE,SLOPE,CURVATURE.",
+        ),
     ] = "auto",
     normalize: Annotated[
         str | None, Option(metavar="HOW", help="center or degree. [default: degree for knn]")

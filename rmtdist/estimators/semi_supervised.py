@@ -9,7 +9,7 @@ from sklearn.utils import column_or_1d
 from rmtdist.data import open_samples
 from rmtdist.data.partial_labels import is_known
 from rmtdist.estimators.base import Estimator
-from rmtdist.methods.assigning import _equal_rows
+from rmtdist.methods.assigning import equal_rows
 from rmtdist.methods.semi_supervised import fit_labels
 from rmtdist.operators.kernel import samples_within
 from rmtdist.operators.options import KernelChoice
@@ -23,6 +23,8 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
     ``predicted_error_`` is the error expected on the unlabelled ones, and ``result_`` the dataset.
     ``exponent`` is that function's ``alpha``, since LabelSpreading's means something else.
     """
+
+    _takes_sparse = True
 
     def __init__(
         self,
@@ -62,7 +64,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
             samples_within(open_samples(rows), self.memory) for rows in (self._new_rows(X), self.X_)
         )
         new.moments  # noqa: B018  (refuses missing values)
-        twins = _equal_rows(training, new)
+        twins = equal_rows(training, new)
         scores = self.label_distributions_[twins]
         if (fresh := twins < 0).any():
             scores[fresh] = self._fit.scores_of(new, training, Budget.of(self.memory))[fresh]

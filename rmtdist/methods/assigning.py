@@ -22,12 +22,14 @@ from rmtdist.operators.scaling import scaling_for
 from rmtdist.results import describe, open_results
 from rmtdist.runtime.memory import Budget, Memory
 from rmtdist.storage import Place, RemotePath, locate
+from rmtdist.theory.kernel_expansion import QuadraticKernel
 from rmtdist.tiles.profiles import nearest_centres, row_hashes
 
 _NEW_ROW_OPTIONS = "variable", "labels", "classes", "limit", "index", "missing"
 _ANCHORS = 500
 _VALUES_IN_THE_ANCHORS = 2_000_000
 _NEGLIGIBLE = 1e-7
+_SHAPE_DIAGONAL = 4
 _LEAST_GRAPH_EIGENVALUE = 0.5
 
 
@@ -73,7 +75,7 @@ def assign(
     rows.moments  # noqa: B018  (refuses missing values)
     samples = _training_rows(result, data, memory)
     k, known = result.sizes["cluster"], result["embedding"].values
-    twins = _equal_rows(samples, rows)
+    twins = equal_rows(samples, rows)
     embedding, fresh = known[twins], twins < 0
     if k > 1 and fresh.any():
         embedding[fresh] = _embedded(result, samples, rows, fitted, memory)[fresh]
@@ -156,7 +158,7 @@ def _training_rows(result: xr.Dataset, data: Any, memory: Memory) -> Samples:
     )
 
 
-def _equal_rows(samples: Samples, new: Samples) -> np.ndarray:
+def equal_rows(samples: Samples, new: Samples) -> np.ndarray:
     """For each new row, the first training row with the same values, or -1."""
     old, asked = (
         np.concatenate(list(each.map_rows(row_hashes, title="Reading the data")))
@@ -165,6 +167,13 @@ def _equal_rows(samples: Samples, new: Samples) -> np.ndarray:
     distinct, first = np.unique(old, return_index=True)
     found = pd.Index(distinct).get_indexer(pd.Index(asked))
     return np.where(found < 0, -1, first[found])
+
+
+def _flat_diagonal(options: KernelOptions) -> float:
+    """Most of a flat kernel's eigenvalue is each row's entry with itself, which new rows lack."""
+    if not options.flat:
+        return 0
+    return options.kernel.shift if isinstance(options.kernel, QuadraticKernel) else _SHAPE_DIAGONAL
 
 
 def _embedded(
@@ -189,17 +198,20 @@ def _embedded(
 
     measurable = abs(values) > _NEGLIGIBLE * max(values[0], by_degree)
     weights = known / np.where(measurable, values, np.inf)
+    own: Any = _flat_diagonal(whole)
     if by_degree:
         sums = product(new, np.column_stack([weights, np.ones(samples.n)]))
-        return sums[:, :-1] / np.where(sums[:, -1:] > 0, sums[:, -1:], np.nan)
+        degrees = sums[:, -1:] + own * (1 - 1 / np.where(measurable, values, 1))
+        return sums[:, :-1] / np.where(degrees > 0, degrees, np.nan)
     # Centring the kernel shifts every row alike. Some training rows show by how much.
     count = min(samples.n, _ANCHORS, max(_VALUES_IN_THE_ANCHORS // samples.p, 20))
     chosen = np.sort(np.random.default_rng(0).choice(samples.n, count, replace=False))
     anchors, target = holding(samples, samples.read(chosen)), known[chosen]
     seen, gain = product(anchors, weights), np.ones(len(values))
-    if fitted.punctured and whole.kernel == "linear":
-        # This kernel was masked without rescaling, and had no diagonal.
-        seen -= scaling.preparation.squared_norms(anchors.values)[:, None] * weights[chosen]
+    if whole.flat or (fitted.punctured and whole.kernel == "linear"):
+        if not whole.flat:  # this kernel was masked without rescaling, and had no diagonal
+            own = scaling.preparation.squared_norms(anchors.values)[:, None]
+        seen -= own * weights[chosen]
         centred = target - target.mean(axis=0)
         together = (centred * seen).sum(axis=0)
         np.divide((centred**2).sum(axis=0), together, out=gain, where=together > 0)

@@ -33,7 +33,7 @@ from rmtdist.runtime.memory import Budget, Memory
 from rmtdist.runtime.plan import Plan
 from rmtdist.solvers.sizing import solver_sizes, usual_vectors
 
-_GRAPH_SEPARATES_ABOVE = 0.8
+GRAPH_SEPARATES_ABOVE = 0.8
 _GAP_TOO_FINE_FOR_FLOAT32 = 1e-5
 _ACCURACY_AT_SCALE = 0.98
 
@@ -160,8 +160,8 @@ def choose_kernel(job: Job) -> tuple[Job, Found, str]:
         reason = f"the neighbour graph falls into {error.pieces:,} pieces"
     else:
         last = found.embedding.pairs.values[-1]
-        evidence = f"{job.k} groups (eigenvalue {last:.3f} against {_GRAPH_SEPARATES_ABOVE})"
-        if last > _GRAPH_SEPARATES_ABOVE:
+        evidence = f"{job.k} groups (eigenvalue {last:.3f} against {GRAPH_SEPARATES_ABOVE})"
+        if last > GRAPH_SEPARATES_ABOVE:
             return (
                 job,
                 found if job.normalize == "degree" else job.solve(),

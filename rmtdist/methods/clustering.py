@@ -14,7 +14,7 @@ from rmtdist.methods.cluster_count import count_clusters
 from rmtdist.methods.cluster_job import Job, choose_kernel, match_count
 from rmtdist.methods.cluster_result import cluster_dataset
 from rmtdist.operators.kernel import samples_within
-from rmtdist.operators.options import KERNELS, KernelChoice, KernelOptions
+from rmtdist.operators.options import KernelChoice, KernelOptions, checked_kernel
 from rmtdist.results import describe
 from rmtdist.runtime.memory import Memory
 from rmtdist.runtime.plan import Plan
@@ -45,7 +45,8 @@ def cluster(
         Left out, it is estimated. It is 1 if the rows fall into no separate groups.
     kernel
         ``"auto"`` uses the nearest-neighbour graph if it separates k groups, and else ``"rbf"``,
-        which ``gamma``, ``accuracy`` or puncturing also imply. Or any of `kernel_matrix`.
+        which ``gamma``, ``accuracy`` or puncturing also imply. Or any of `kernel_matrix`, such
+        as ``"shape"`` for groups that differ only in covariance.
     normalize
         ``"center"`` for P K P, the default for dense kernels, or ``"degree"`` for D^-½ K D^-½,
         the default for ``"knn"``.
@@ -117,13 +118,19 @@ def _checked_job(
     kernel_options: dict[str, Any],
 ) -> Job:
     """Until k is estimated, the job is for two clusters."""
+    estimated = k is None
     k = 2 if k is None else whole_number("k, the number of clusters,", k)
     automatic = False
-    if not callable(kernel) and one_of("kernel", kernel, ("auto", *KERNELS)) == "auto":
+    if checked_kernel(kernel, "auto") == "auto":
         dense = KernelOptions.of("rbf", kernel_options)
         automatic = not (dense.gamma or dense.punctured or dense.form or accuracy is not None)
         kernel = "knn" if automatic else "rbf"
     options = KernelOptions.of(kernel, kernel_options)
+    if estimated and options.flat:
+        raise InputError(
+            f"The {options.name} kernel finds groups that differ in covariance, and k is estimated "
+            "from groups that differ in mean. Give k."
+        )
     if options.keep_kernel < 1 and options.name not in ("rbf", "linear"):
         raise InputError(
             f"Masking a {options.name} kernel would bury its clusters under the noise of its "

@@ -10,8 +10,9 @@ from rmtdist.data.partial_labels import Known
 from rmtdist.data.samples import Samples
 from rmtdist.data.table import take_rows
 from rmtdist.errors import InputError
+from rmtdist.methods.approximate_graph import ApproximateGraph, exact_graph_is_slow
 from rmtdist.methods.cluster_checks import checked_degrees, refuse_underflow
-from rmtdist.methods.cluster_job import _GRAPH_SEPARATES_ABOVE
+from rmtdist.methods.cluster_job import GRAPH_SEPARATES_ABOVE
 from rmtdist.methods.embedding import ShatteredGraphError, degree_embedding
 from rmtdist.methods.extension import Extension
 from rmtdist.methods.label_spreading import (
@@ -73,14 +74,16 @@ class LabelJob:
     def choose(self, dense: KernelOptions) -> tuple[Fit, str]:
         """The graph if it separates groups and else the dense kernel, unless labels say not."""
         options, k = replace(dense, kernel="knn"), len(self.known.classes)
-        graph, scaling = self._kernel(options)
+        graph, scaling = self._kernel(options, automatic=True)
         check = partial(checked_degrees, options=options, samples=self.samples)
         try:
             last = degree_embedding(graph, check, k, _ROUGH, options.seed).pairs.values[-1]
         except ShatteredGraphError:
             last = 1
-        separates, sparse = last > _GRAPH_SEPARATES_ABOVE, self._solve(options, graph, scaling)
+        separates, sparse = last > GRAPH_SEPARATES_ABOVE, self._solve(options, graph, scaling)
         reason = f"the neighbour graph {'separates' if separates else 'does not separate'} groups"
+        if isinstance(graph, ApproximateGraph):
+            reason += f" (it is approximate, with {graph.recall:.0%} of the true neighbours)"
         if separates and not self.held_out_error(sparse)[0] > _DOUBTFUL * (1 - 1 / k):
             return sparse, reason
         del graph
@@ -123,11 +126,15 @@ class LabelJob:
         tested = (codes >= 0) & ~np.isnan(scores[:, 0])
         return np.where(tested, scores.argmax(axis=1) != codes, np.nan)
 
-    def _kernel(self, options: KernelOptions) -> tuple[Operator, Scaling]:
+    def _kernel(self, options: KernelOptions, automatic: bool = False) -> tuple[Operator, Scaling]:
         k, scaling = len(self.known.classes), scaling_for(self.samples, options, center=True)
         if options.kernel == "linear" and self.method not in ("auto", "centered"):
             raise InputError("The linear kernel has negative entries. Use method='centered'.")
         vectors = max(vectors_needed(k), usual_vectors(k))
+        if automatic and exact_graph_is_slow(self.samples):
+            sizes = {"neighbors": options.neighbors, "vectors": vectors, "seed": options.seed}
+            budget = Budget.of(self.memory)
+            return ApproximateGraph(self.samples, scaling.preparation, budget, **sizes), scaling
         kernel = kernel_operator(self.samples, options, scaling, self.memory, vectors=vectors)
         refuse_underflow(kernel, options, scaling)
         return kernel, scaling

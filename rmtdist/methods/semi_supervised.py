@@ -20,7 +20,7 @@ from rmtdist.runtime.memory import Memory
 from rmtdist.theory.parameters import finite, single
 
 _METHODS = "auto", "centered", "pagerank"
-_RULES = {"centered": "the centred kernel", "pagerank": "PageRank", "alpha": "the α family"}
+_RULES = {"centered": "centred", "pagerank": "by PageRank", "alpha": "by the α family"}
 _LARGEST_ALPHA = 5
 
 
@@ -128,8 +128,9 @@ def _dataset(job: LabelJob, fit: Fit, reason: str) -> xr.Dataset:
     graph = f"the graph of {options.neighbors} nearest neighbours"
     sentences = [
         f"{samples.n:,} samples of {samples.p:,} features, {counts.sum():,} of them labelled with "
-        f"{len(classes)} classes. Used {_RULES[fit.method]} on "
+        f"{len(classes)} classes. Spread the labels through "
         + (graph if options.kernel == "knn" else f"the {options.name} kernel")
+        + f", {_RULES[fit.method]}"
         + (f": {reason}." if reason else "."),
         fit.unreached
         and f"No label is linked to {fit.unreached:,} samples, which follow the nearest that is.",

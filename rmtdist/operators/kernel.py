@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -28,7 +27,6 @@ from rmtdist.operators.planning import (
 from rmtdist.operators.scaling import Scaling, scaling_for
 from rmtdist.runtime.memory import Budget, Memory
 from rmtdist.runtime.relay import PIECES_AT_ONCE
-from rmtdist.theory.kernel_expansion import QuadraticKernel
 from rmtdist.tiles import kernels
 from rmtdist.tiles.building import dense_tile, masked_tile
 from rmtdist.tiles.masks import BernoulliMask, Mask, TileMask
@@ -200,18 +198,17 @@ def tile_kernel(options: KernelOptions) -> kernels.Kernel:
         return partial(kernels.of_distance, function=options.kernel)
     if options.kernel == "polynomial":
         return partial(kernels.polynomial, degree=options.degree, coef0=options.coef0)
-    return {"rbf": kernels.rbf, "linear": kernels.linear}[options.kernel]
+    return {"rbf": kernels.rbf, "linear": kernels.linear, "shape": kernels.shape}[options.kernel]
 
 
 def _less_its_usual_value(options: KernelOptions, scaling: Scaling) -> tuple[kernels.Kernel, float]:
     """Entries near one value would lose their differences in float32 sums, so it is taken out."""
-    if isinstance(options.kernel, QuadraticKernel):
-        rest = replace(options.kernel, value=0)
-        return partial(kernels.of_distance, function=rest), options.kernel.value
-    if options.kernel == "rbf":
-        offset = float(scaling.preparation.dtype.type(math.exp(-2 * scaling.mean_norm)))
-        return partial(kernels.rbf, offset=offset), offset
-    return tile_kernel(options), 0
+    kernel, dtype = tile_kernel(options), scaling.preparation.dtype
+    if options.kernel != "rbf" and not callable(options.kernel):
+        return kernel, 0
+    norms = np.full((1, 1), scaling.mean_norm, dtype)  # of two rows at right angles
+    usual = kernel(np.zeros((1, 1, 1), dtype), norms, norms).item()
+    return (partial(kernel, offset=usual), usual) if math.isfinite(usual) else (kernel, 0)  # type: ignore[call-arg]
 
 
 def _demand(

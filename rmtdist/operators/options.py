@@ -69,6 +69,11 @@ class KernelOptions:
         return str(self.kernel) if isinstance(self.kernel, str | QuadraticKernel) else "custom"
 
     @property
+    def flat(self) -> bool:
+        """Whether its slope at the mean distance is 0, so that it is blind to the rows' means."""
+        return self.kernel == "shape" or getattr(self.kernel, "slope", None) == 0
+
+    @property
     def punctured(self) -> bool:
         return self.keep_kernel < 1 or self.keep_data < 1
 

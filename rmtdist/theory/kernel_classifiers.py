@@ -20,7 +20,12 @@ from rmtdist.theory.kernel_expansion import (
 from rmtdist.theory.kernel_mixture import Mixture, rows_by_class
 from rmtdist.theory.parameters import Floats, finite, positive, single
 
-_ANGLES = np.linspace(0, np.pi / 2, 181)
+# Only f′(τ) : f″(τ) changes an LS-SVM, so these span every decreasing, convex kernel, from linear
+# to flat. The value keeps them positive near τ.
+CANDIDATES = (
+    *(QuadraticKernel(4, -1, curvature) for curvature in (0, 0.125, 0.25, 0.5, 1)),
+    *(QuadraticKernel(4, -slope, 2) for slope in (*0.5 ** np.arange(7), 0)),
+)
 
 
 class Scores(NamedTuple):
@@ -152,6 +157,8 @@ def lssvm_scores(
     pairs = (lengths + lengths[:, None] + 4 * contrast.products / p**2) ** 2
     pairs -= lengths**2 + lengths[:, None] ** 2
     further = 8 * contrast.along_shapes / p**4 + pairs @ np.divide(0.5, contrast.sizes)
+    # A row meets the slope at its own length, f′ + f″·s, so a flat kernel turns means into noise.
+    further += lengths * (contrast.mean_gap**2 + 4 * contrast.along_means) / p**2
     gain = 2 * shares.prod()
     if penalty is not None:
         gain *= np.sum(contrast.sizes) / single("penalty", positive("penalty", penalty))
@@ -165,16 +172,10 @@ class BestKernel(NamedTuple):
 
 
 def best_kernel(classes: Mixture | Contrast) -> BestKernel:
-    """The kernel whose LS-SVM has the least predicted error, and that error.
-
-    Only f′(τ) : f″(τ) matters, so one angle runs through every decreasing, convex kernel.
-    """
+    """Of the `CANDIDATES`, the kernel whose LS-SVM has the least predicted error, and that."""
     contrast = Contrast.of(classes)
-    # The value changes no score. This one keeps the kernel positive near τ.
-    slopes, curvatures = -np.cos(_ANGLES).round(12), np.sin(_ANGLES)
-    kernels = [QuadraticKernel(4, *pair) for pair in zip(slopes, curvatures, strict=True)]
-    errors = [float(lssvm_scores(contrast, kernel).error()) for kernel in kernels]
-    return BestKernel(kernels[np.argmin(errors)], min(errors))
+    errors = [float(lssvm_scores(contrast, kernel).error()) for kernel in CANDIDATES]
+    return BestKernel(CANDIDATES[np.argmin(errors)], min(errors))
 
 
 class Propagation(NamedTuple):

@@ -52,14 +52,23 @@ def rbf_remainder(inner: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.
     return np.subtract(rbf(inner, left, right), linear_part, out=inner)
 
 
+def shape(inner: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """4 cos² of the angle: (t - 2)² for the squared distance t between rows of unit length."""
+    tiny = np.finfo(inner.dtype).tiny  # a row at the mean has no direction, and gets zeros
+    inner *= 2 / np.sqrt(np.maximum(left, tiny, dtype=inner.dtype))[:, :, None]
+    inner *= 1 / np.sqrt(np.maximum(right, tiny, dtype=inner.dtype))[:, None, :]
+    return np.square(inner, out=inner)
+
+
 def of_distance(
     inner: np.ndarray,
     left: np.ndarray,
     right: np.ndarray,
     *,
     function: Callable[[np.ndarray], np.ndarray],
+    offset: float = 0,
 ) -> np.ndarray:
-    """A user's function, applied to each squared distance."""
+    """A user's function of each squared distance, less ``offset``."""
     _negative_squared_distances(inner, left, right)
     values = np.asarray(function(np.abs(inner, out=inner)))
     if values.shape != inner.shape or values.dtype.kind not in "biuf":
@@ -67,7 +76,7 @@ def of_distance(
             "A kernel function must map an array of squared distances to real numbers, entry by "
             f"entry. Given shape {inner.shape}, this one returned {values.dtype} {values.shape}."
         )
-    return np.require(values, inner.dtype, ["C", "W"])
+    return np.subtract(values, offset, out=inner, casting="unsafe")
 
 
 @compiled

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from sklearn.datasets import make_blobs, make_moons
+from sklearn.datasets import load_digits, make_blobs, make_moons
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
 
 import rmtdist as rd
 from rmtdist.estimators import SemiSupervisedClassifier
 from rmtdist.methods.label_spreading import _Clamped
 from rmtdist.theory.kernel_mixture import Mixture
+from tests.estimators.conformance import check_conformance
 
 
 def some_labels(truth, counts, seed=0):
@@ -125,6 +125,13 @@ def test_the_predicted_error_is_the_error():
     assert 0.4 < np.std(misses) < 2
 
 
+@pytest.mark.parametrize(("kernel", "most"), [("auto", 0.12), ("rbf", 0.2)])
+def test_ten_classes_of_real_digits(kernel, most):
+    rows, truth = load_digits(return_X_y=True)
+    result = rd.semi_supervised(rows, some_labels(truth, [3] * 10), labels=truth, kernel=kernel)
+    assert result.error < most
+
+
 def test_curved_classes_take_the_graph():
     (rows, truth), (new, classes_of_new) = (
         make_moons(500, noise=0.08, random_state=s) for s in (0, 1)
@@ -165,6 +172,7 @@ def test_labels_come_as_a_column_a_file_or_ids(tmp_path):
     xr.testing.assert_equal(rd.open_results(tmp_path / "out.zarr"), result)
 
 
+@pytest.mark.full
 def test_every_form_and_scheduler_agrees(scheduler):
     rows, truth = classes((150, 150), p=32)
     known = some_labels(truth, (20, 10))
@@ -197,7 +205,7 @@ def test_refusals(known, options, cause):
 
 @pytest.mark.full
 def test_the_estimator_conforms():
-    check_estimator(SemiSupervisedClassifier(), on_skip=None)
+    check_conformance(SemiSupervisedClassifier(), {"kernel": ["knn", "rbf"]})
 
 
 def test_the_estimator_in_a_search():

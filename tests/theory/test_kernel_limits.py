@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy.linalg import toeplitz
 from scipy.spatial.distance import pdist
+from sklearn.metrics import euclidean_distances
 
 from rmtdist import InputError
+from rmtdist.experiments.kernel_spectra import gauss, two_gaussians
 from rmtdist.theory.kernel_classifiers import (
     Contrast,
     Scores,
@@ -17,16 +18,6 @@ from rmtdist.theory.kernel_classifiers import (
 from rmtdist.theory.kernel_clustering import kernel_spikes, shape_spike
 from rmtdist.theory.kernel_expansion import QuadraticKernel, concentration_point, expand_kernel
 from rmtdist.theory.kernel_mixture import Mixture
-
-
-def two_classes(p, sizes, gap=0.0, trace=0.0, correlation=0.0):
-    second = toeplitz(correlation ** np.arange(p)) if correlation else 1.0
-    means = np.outer([0, gap], np.arange(p) == 0)
-    return Mixture(sizes, means, [1, (1 + trace / np.sqrt(p)) * second])
-
-
-def gauss(p):
-    return lambda distances: np.exp(-distances / (2 * p))
 
 
 def printed(*values):
@@ -58,7 +49,7 @@ def test_the_three_kinds_of_kernel_expand_alike():
     ],
 )
 def test_spikes(mixture, quadratic, normalize, expected):
-    mixture = two_classes(*mixture)
+    mixture = two_gaussians(*mixture)
     kernel = QuadraticKernel(*quadratic, mixture.tau) if quadratic else gauss(mixture.p)
     spikes = kernel_spikes(mixture, kernel, normalize=normalize)
     value = spikes.eigenvalues[0] * (mixture.sizes.sum() if normalize == "degree" else 1)
@@ -68,7 +59,7 @@ def test_spikes(mixture, quadratic, normalize, expected):
 @pytest.mark.parametrize("margin", [0.9, 1.05, 3])
 def test_white_classes_have_the_closed_form(margin):
     ratio, strength = 0.5, margin * np.sqrt(0.5)
-    mixture = two_classes(500, (250, 750), np.sqrt(strength * 16 / 3))
+    mixture = two_gaussians(500, (250, 750), np.sqrt(strength * 16 / 3))
     spikes = kernel_spikes(mixture, QuadraticKernel(1, -0.5, 0))
     found = margin > 1
     assert spikes.eigenvalues == pytest.approx(
@@ -84,7 +75,7 @@ def test_white_classes_have_the_closed_form(margin):
     [(0.4, (2.78, 0.870, 0.005)), (0.3, (1.50, 0.558, 0.130)), (0.2, (0.65, 0, 0.5))],
 )
 def test_shape_spike(correlation, expected):
-    spike = shape_spike(two_classes(512, (1024, 1024), correlation=correlation))
+    spike = shape_spike(two_gaussians(512, (1024, 1024), correlation=correlation))
     assert (round(spike.margin, 2), spike.alignment, spike.error) == printed(*expected)
 
 
@@ -97,19 +88,28 @@ def test_shape_spike(correlation, expected):
     ],
 )
 def test_lssvm_scores(mixture, expected):
-    scores = lssvm_scores(two_classes(512, *mixture), gauss(512))
+    scores = lssvm_scores(two_gaussians(512, *mixture), gauss(512))
     offset = scores.shares[1] - scores.shares[0]
     moments = *512 * (scores.means - offset), *512 * scores.deviations
     assert (*moments, scores.error(offset), scores.error()) == printed(*expected)
 
 
 def test_a_flat_kernel_is_best_for_classes_that_differ_in_shape():
-    contrast = Contrast.of(two_classes(512, (1024, 1024), correlation=0.4))
+    contrast = Contrast.of(two_gaussians(512, (1024, 1024), correlation=0.4))
     kernels = [QuadraticKernel(4, slope, 2) for slope in (-1, -0.25, 0, 1)]
     errors = [lssvm_scores(contrast, kernel).error(0) for kernel in kernels]
     assert errors == printed(0.363, 0.163, 0.093, 0.363)
     assert best_kernel(contrast).kernel.slope == 0
-    assert best_kernel(two_classes(512, (256, 256), 3)).kernel.curvature == 0
+    assert best_kernel(two_gaussians(512, (256, 256), 3)).kernel.curvature == 0
+
+
+def test_a_flat_kernel_turns_a_gap_between_means_into_noise():
+    mixture, kernel = two_gaussians(256, (400, 400), 3, 0, 0.4), QuadraticKernel(4, 0, 2)
+    rows, new = mixture.draw(0), mixture.draw(1)
+    matrix = kernel(euclidean_distances(new, rows, squared=True) / 256)
+    scores = matrix @ (2 * mixture.labels - 1) / 800  # the LS-SVM, to first order
+    seen = scores.reshape(2, -1).std(axis=1)
+    assert lssvm_scores(mixture, kernel).deviations == pytest.approx(seen, rel=0.25)
 
 
 @pytest.mark.parametrize(
@@ -117,14 +117,14 @@ def test_a_flat_kernel_is_best_for_classes_that_differ_in_shape():
     [((64, 64), 3, (0.089, 0.089, -1)), ((96, 32), 3, (0.149, 0.108, -0.985))],
 )
 def test_propagation_scores(labeled, trace, expected):
-    mixture = two_classes(512, np.add(labeled, 448), 4, trace)
+    mixture = two_gaussians(512, tuple(np.add(labeled, 448)), 4, trace)
     plain, alpha = propagation_scores(mixture, gauss(512), labeled=labeled)
     tuned = propagation_scores(mixture, gauss(512), labeled=labeled, alpha=alpha).scores
     assert (plain.error(0), tuned.error(0), alpha) == printed(*expected)
 
 
 def test_no_alpha_moves_classes_of_equal_trace():
-    scores, alpha = propagation_scores(two_classes(512, (544, 480), 4), labeled=(96, 32))
+    scores, alpha = propagation_scores(two_gaussians(512, (544, 480), 4), labeled=(96, 32))
     assert (scores.error(0), scores.error()) == printed(0.141, 0.095)
     assert np.isnan(alpha)
 
@@ -134,7 +134,7 @@ def test_no_alpha_moves_classes_of_equal_trace():
     [(450, 4.3115, (0.404, 0.205)), (450, 5.047, (0.144, 0.216)), (150, 2.1773, (0.270, 0.252))],
 )
 def test_centered_kernel_scores(size, level, expected):
-    mixture = two_classes(200, (size, size), 2)
+    mixture = two_gaussians(200, (size, size), 2)
     scores = centered_kernel_scores(mixture, labeled=(50, 50), level=level)
     assert (np.ptp(scores.means), scores.error(0)) == printed(*expected)
 
@@ -150,7 +150,7 @@ def test_no_threshold_beats_the_best(scores):
 
 @pytest.mark.parametrize("sizes", [(24, 40), (100, 200)])
 def test_estimates_are_unbiased(sizes):
-    mixture = two_classes(96, sizes, 3, 4, 0.5)
+    mixture = two_gaussians(96, sizes, 3, 4, 0.5)
     found = [Contrast.estimate(mixture.draw(seed), mixture.labels) for seed in range(60)]
     found, truth = (
         np.array([[c.mean_gap, c.trace_gap**2, c.shape_gap, *c.along_means] for c in each])
@@ -178,4 +178,4 @@ def test_estimates_are_unbiased(sizes):
 )
 def test_refusals(call, cause):
     with pytest.raises(InputError, match=cause):
-        call(two_classes(8, (20, 20), 1))
+        call(two_gaussians(8, (20, 20), 1))

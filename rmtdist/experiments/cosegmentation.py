@@ -4,6 +4,8 @@ The labels sought are those that one function of colour predicts in all the pict
 change only at edges. Their relaxation is an eigenvector, and a graph cut rounds it.
 """
 
+import math
+
 import numpy as np
 import xarray as xr
 from scipy.sparse import diags_array
@@ -47,7 +49,7 @@ def flowers(
 def cosegment(images: np.ndarray, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """Masks of what RGB pictures of one size share: by the eigenvector alone, and after the cut."""
     colours, shape = rgb2lab(images), images.shape[:3]
-    n, area = np.prod(shape), np.prod(shape[1:])
+    n, area = math.prod(shape), math.prod(shape[1:])
     links = _links(colours)
     near = banded(links)
     laplacian = diagonal(near @ np.ones(n)) - near

@@ -88,7 +88,7 @@ def normalized_cut(
 def _opened(similarity: Any, k: int, memory: Memory) -> tuple[Operator, pd.Index]:
     # A composed operator holds two more blocks than the solver does, and the thresholds three.
     node_bytes = max(2 * chebyshev_bytes(k - 1, 8), 24 * _SETS_IN_A_PASS) + 64
-    shape = getattr(similarity, "shape", ())
+    shape: tuple[int, ...] = getattr(similarity, "shape", ())
     square = len(shape) == 2 and shape[0] == shape[1]
     if not square or isinstance(similarity, pd.DataFrame):
         graph = open_graph(similarity, memory=memory)

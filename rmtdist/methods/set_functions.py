@@ -13,7 +13,7 @@ from rmtdist.runtime.memory import Memory
 from rmtdist.solvers.total_variation import Edges, finite_values
 from rmtdist.tiles.flows import levels_after
 
-SetFunction = Callable[[np.ndarray], float]
+type SetFunction = Callable[[np.ndarray], float]
 
 
 class GraphCut:

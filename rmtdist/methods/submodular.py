@@ -27,7 +27,7 @@ _SUMMING = 1e-12
 _MOST_STEPS_AN_ELEMENT = 200
 _COPIES_OF_A_VERTEX = 5
 
-Step = tuple[np.ndarray, np.ndarray, np.ndarray, int]
+type Step = tuple[np.ndarray, np.ndarray, np.ndarray, int]
 """A point of the polytope, the order that sorts it, the vertex of that order, and the steps."""
 
 

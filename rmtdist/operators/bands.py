@@ -76,7 +76,7 @@ class _Banded(Operator):
         threads = min(local_threads(), self._values.size // _VALUES_WORTH_A_THREAD + 1)
         operands = self._offsets, self._values, vectors, total, widest(self.dtype, total.shape[1])
         ends = pairwise(self.n * share // threads for share in range(threads + 1))
-        compute([Task(partial(add_band_rows, *rows, *operands)) for rows in ends], local=True)
+        compute([Task(partial(add_band_rows, a, b, *operands)) for a, b in ends], local=True)
 
     def __mul__(self, factor: float) -> Operator:
         return _Banded(self._offsets, float(factor) * self._values)

@@ -123,7 +123,7 @@ class _Whole:
         size = abs(kernel.diagonal()).mean() or 1.0
         self._alphas = np.unique(usual_alphas(size) if alphas is None else alphas)[::-1]
         # Centring leaves the constant vector with no eigenvalue. Lift it, to keep it apart.
-        self._lift = size * model.centered
+        self._lift, self._rounding = size * model.centered, np.finfo(float).eps * n * size
         kernel -= self.means
         kernel -= self.means[:, None] - self.means.mean() - self._lift / n
 
@@ -132,14 +132,15 @@ class _Whole:
             (alpha,), system = self._alphas, self._kernel.copy().T
             system[np.diag_indices_from(system)] += alpha
             root, solution, indefinite = lapack.dposv(system, self._targets, overwrite_a=True)
-            if not indefinite:
+            if not indefinite and alpha > self._rounding:
                 inverse = np.triu(lapack.dtrtri(root, overwrite_c=True)[0])
                 yield self._step(alpha, solution, np.vecdot(inverse, inverse))
                 return
         values, vectors = eigh(self._kernel.T, overwrite_a=True, driver="evd", check_finite=False)
         rotated, squares = vectors.T @ self._targets, vectors**2
         for alpha in self._alphas:
-            inverses = 1 / (values + alpha)
+            shifted = values + alpha
+            inverses = 1 / np.where(abs(shifted) > self._rounding, shifted, np.nan)
             yield self._step(alpha, vectors @ (inverses[:, None] * rotated), squares @ inverses)
 
     def _step(self, alpha: float, solution: np.ndarray, diagonal: np.ndarray) -> _Step:
@@ -178,7 +179,8 @@ class _Iterated:
         least = max(self._alphas[-1], self._floor)
         self._nystrom = Nystrom(diagonal, model.columns, count, least, rng, centered=model.centered)
         self._leverages = Leverages(self._nystrom, self._alphas, self._width - self._k, rng)
-        self._right = np.vstack([targets.T, self._leverages.probes])
+        self._units = abs(targets).max(axis=0).clip(1e-300)  # so that squares stay in range
+        self._right = np.vstack([(targets / self._units).T, self._leverages.probes])
         self._right -= model.centered * self._right.mean(axis=1, keepdims=True)
 
     def steps(self) -> Generator[_Step]:
@@ -229,6 +231,6 @@ class _Iterated:
         k = self._k
         values -= self.model.centered * values.mean(axis=1, keepdims=True)
         unspent = self._leverages.unspent(alpha, values[k:], residuals[k:])[:, None]
-        solution, rest = values[:k].T.copy(), residuals[:k].T
+        solution, rest = values[:k].T * self._units, residuals[:k].T * self._units
         left_out = alpha * solution / unspent + rest
         return _Step(alpha, solution, alpha * solution + rest, left_out, unspent.sum())

@@ -44,7 +44,7 @@ def primal_path(
     """
     n, squares = len(targets), np.vecdot(targets.T, targets.T)
     coefficients, unspent, forms = _solved(gram, alphas, cross, features.T, graded=graded)
-    explained = np.vecdot(coefficients, cross + alphas[:, None, None] * coefficients, axis=1)
+    explained = (coefficients * (cross + alphas[:, None, None] * coefficients)).sum(axis=1)
     total = np.maximum(squares - explained, np.finfo(float).eps * squares)
     residuals, left = targets[rows] - features @ coefficients, n - centered - len(gram) + unspent
     return _scored(alphas, coefficients, total, left, residuals, 1 - centered / n - forms, n)
@@ -60,7 +60,7 @@ def dual_path(
     coefficients, unspent, forms = _solved(kernel, alphas, targets, probes)
     residuals, constant = alphas[:, None, None] * coefficients, alphas / (lift + alphas)
     shares = alphas[:, None] * forms - constant[:, None] / n
-    total = np.vecdot(residuals, residuals, axis=1)
+    total = (residuals**2).sum(axis=1)
     return _scored(alphas, coefficients, total, unspent - constant, residuals[:, rows], shares, n)
 
 

@@ -22,6 +22,8 @@ from rmtdist.operators.options import KernelChoice
 from rmtdist.results import describe
 from rmtdist.runtime.memory import Memory
 
+_ROWS_TO_INSPECT, _ROUNDING_UNITS = 32, 100
+
 
 class _Rule(NamedTuple):
     """The class with the largest ``(score - its mean) @ weights + offsets``."""
@@ -74,7 +76,9 @@ def lssvm(
     contrasts = np.linalg.qr(np.ones((k, 1)), mode="complete").Q[:, 1:]
     targets = contrasts[codes]
     fit = kernel_path(model, targets, alphas, tol, partial(_unexplained, targets))
-    scores = _scores(targets, fit.left_out)
+    # Were there no signal at all, the errors of estimated leverages would pass for one.
+    blind = fit.passes > 0 and _is_blind(fit.model)
+    scores = _scores(targets, fit.left_out) * (not blind)
     plain = _Rule(contrasts.T, np.bincount(codes) / n)
     rule = min(_gaussian_rule(scores, codes), plain, key=lambda rule: rule.error(scores, codes))
     error, best = rule.error(scores, codes), fit.path.best
@@ -91,9 +95,21 @@ def lssvm(
     attrs = describe("lssvm", vars(model.options) | asked) | {
         "passes": fit.passes,
         "summary": f"{choice_sentence(fit.path)} About {error:.1%} of new rows should get the "
-        f"wrong one of the {k} classes.",
+        f"wrong one of the {k} classes."
+        + " The kernel finds all rows equally alike: check the data and gamma."
+        * blind,
     }
     return fit.model.record(variables, attrs)
+
+
+def _is_blind(model: KernelModel) -> bool:
+    """Whether a typical row has one kernel value with all the others, to rounding."""
+    n = model.samples.n
+    rows = np.arange(0, n, -(-n // _ROWS_TO_INSPECT))
+    columns = model.columns(rows).T
+    others = columns[np.arange(n) != rows[:, None]].reshape(len(rows), -1)
+    rounding = _ROUNDING_UNITS * np.finfo(model.dtype).eps * abs(columns).max(axis=1)
+    return bool(np.median(np.ptp(others, axis=1) - rounding) <= 0)
 
 
 def _scores(targets: np.ndarray, left_out: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from rmtdist.data.samples import Samples
 from rmtdist.errors import InputError
 from rmtdist.methods.cluster_result import sample_coordinates
 from rmtdist.methods.kernel_model import KernelModel
+from rmtdist.methods.ridge_path import checked_alphas
 from rmtdist.operators.design import DesignMatrix
 from rmtdist.operators.kernel import samples_within
 from rmtdist.operators.options import KernelChoice
@@ -103,6 +104,7 @@ def _opened(result: Any, *kinds: str) -> xr.Dataset:
 
 def _at_penalty(result: xr.Dataset, alpha: Any) -> xr.Dataset:
     fitted = result["alpha"].values if "alpha" in result.dims else np.empty(0)
+    checked_alphas(alpha)
     same = np.isclose(np.asarray(alpha, np.float64)[..., None], fitted, rtol=1e-3, atol=0)
     if not same.any(axis=-1).all():
         raise InputError(

@@ -93,7 +93,7 @@ class Nystrom:
         missed, rank, noise = self._missed, 0, self._rounding * abs(self._missed)
         for share in _ROUNDS:
             weights = np.where(missed > noise, missed, 0)
-            size = min(int(share * len(factor)), np.count_nonzero(weights))
+            size = min(int(share * len(factor)), int(np.count_nonzero(weights)))
             if not size or weights.sum() < _HARMLESS_CONDITION * least_shift:
                 break
             chosen = np.sort(rng.choice(len(weights), size, False, weights / weights.sum()))

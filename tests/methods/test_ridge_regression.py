@@ -160,6 +160,12 @@ def test_lssvm_corrects_the_threshold_between_unequal_classes(options):
     assert result.predicted_plain_error == 0.25
 
 
+def test_lssvm_claims_nothing_of_a_kernel_that_links_no_rows():
+    result = rd.lssvm(X, np.arange(640) % 2, gamma=1e3, dtype="float32", **ITERATED)
+    assert result.predicted_error == 0.5
+    assert "check the data and gamma" in result.attrs["summary"]
+
+
 def test_lssvm_separates_several_classes_and_knows_its_error():
     truth, new_truth = (np.digitize(rows[:, 0] * rows[:, 1], [-0.3, 0.3, 1]) for rows in (X, NEW))
     result = rd.lssvm(X, truth)
@@ -177,6 +183,7 @@ def test_lssvm_separates_several_classes_and_knows_its_error():
         (lambda: rd.kernel_ridge(X, Y, kernel="knn"), "whole kernel"),
         (lambda: rd.kernel_ridge(X[:1], Y[:1]), "at least 2"),
         (lambda: rd.kernel_ridge(X, Y, memory="100MB"), "too small"),
+        (lambda: rd.kernel_ridge(X[:50] > 1, Y[:50], alpha=1e-20), "singular to rounding"),
         (lambda: rd.lssvm(X, np.zeros(640)), "one class"),
         (lambda: rd.lssvm(X, Y), "use kernel_ridge"),
         (lambda: predict(rd.ridge(X, Y, alpha=1), NEW, alpha=2), "no fit at alpha=2"),

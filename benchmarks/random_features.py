@@ -60,7 +60,8 @@ def ridge_cv(data):
     from sklearn.linear_model import RidgeCV
 
     features = _layer(data)
-    model = RidgeCV(_ALPHAS).fit(features(data.images), data.targets)
+    # The default mode multiplies the features by a square matrix for each penalty, which is slower.
+    model = RidgeCV(_ALPHAS, gcv_mode="svd").fit(features(data.images), data.targets)
     return lambda images: model.predict(features(images)), model.alpha_
 
 
@@ -96,7 +97,7 @@ BENCHMARKS = {
         quality,
         {
             "rmtdist, in 2 GB": Side(streamed),
-            "features + `RidgeCV`": Side(ridge_cv, 2, gigabytes=10),
+            "features + `RidgeCV`": Side(ridge_cv, 2, gigabytes=14),
             "features + NumPy Gram matrix, `eigh` and GCV": Side(gram_and_eigh, gigabytes=4.5),
         },
     )

@@ -101,7 +101,7 @@ def digit_eigenvectors(
     rows = np.concatenate([rng.choice(group, size, replace=False) for group in groups])
     result = cluster(rows, k, gamma=0.5 / rows.shape[1], normalize="degree")
     entries = result["eigenvector"].to_numpy() * np.sqrt(len(rows))
-    entries *= np.sign(np.vecdot(entries, spikes.means[truth], axis=0))
+    entries *= np.sign((entries * spikes.means[truth]).sum(axis=0))
     bars = [
         [
             gaussian_bars(entries[truth == a, j], spikes.means[a, j], deviation, (-2.8, 2.8))

@@ -146,7 +146,7 @@ def _checked_prediction(drawn: _Drawn, sizes: np.ndarray) -> tuple[np.ndarray, s
     return predicted, ""
 
 
-def _errors(pairs: dict[tuple[int, ...], Contrast], sizes: np.ndarray) -> np.ndarray:
+def _errors(pairs: dict[tuple[int, int], Contrast], sizes: np.ndarray) -> np.ndarray:
     """Summed over the pairs of classes, which for more than two is an upper bound."""
     total = np.zeros(len(CANDIDATES))
     for pair, contrast in pairs.items():

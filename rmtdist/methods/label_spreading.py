@@ -66,7 +66,7 @@ def propagate(
     """
     ranks, counts = _ranks(codes, seed), np.bincount(codes[codes >= 0])
     shown, roots = _shown(codes, ranks), np.sqrt(degrees)[:, None, None]
-    if rebalance := rebalance and np.ptp(counts) > 0 and (codes < 0).any():
+    if rebalance := bool(rebalance and np.ptp(counts) and (codes < 0).any()):
         shown = np.column_stack([shown, (codes >= 0) & (ranks < counts.min())])
     given = _indicators(codes, shown) * (degrees / degrees.mean())[:, None, None] ** alpha
     system = _Clamped(kernel.scaled(1 / roots.ravel()), 1 + _ROUNDING_OF_A_DEGREE, ~shown)

@@ -116,7 +116,7 @@ class _Equation:
             above = min(level for level in self.solved if level > below)
             return brentq(lambda x: self._secular(x)[0][rank], below, above, rtol=_PRECISION)
 
-        return [root(rank) for rank in np.flatnonzero(self._secular(lowest)[0][:wanted] > 0)]
+        return [root(rank) for rank in range(wanted) if self._secular(lowest)[0][rank] > 0]
 
     def eigenvector(self, level: float, rank: int) -> tuple[Floats, Floats]:
         """Each class's mean and deviation."""

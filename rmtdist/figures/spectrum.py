@@ -62,7 +62,7 @@ def _estimated_ranks(result: xr.Dataset, *, scaled: bool) -> tuple[np.ndarray, n
         return np.empty(0), np.empty(0)
     n = result.attrs["n_samples"]
     count = min(n, result.attrs["n_features"]) if scaled else n
-    ranks = np.union1d(np.geomspace(1, count, 200), np.linspace(1, count, 200))
+    ranks = np.union1d(np.geomspace(1, count, 200), np.linspace(1, count, 200)).round()
     return ranks, np.interp(1 - (ranks - 0.5) / count, result["cdf"], result["cdf_level"])
 
 
@@ -156,7 +156,7 @@ def _draw_ranks(
     axes.plot(ranks[~above], values[~above], color=style.BLUE, ms=size, rasterized=many, **dots)
     if not np.isnan(spectrum.edge):
         axes.axhline(spectrum.edge, **_EDGE)
-    further, levels = (part[estimated[0] >= len(values)] for part in estimated)
+    further, levels = (part[estimated[0] > len(values)] for part in estimated)
     if levels.size:
         axes.plot(further, levels, color=style.BLUE, linewidth=1.1, label="Estimated")
         values = np.append(values, levels)
@@ -173,7 +173,7 @@ def _draw_ranks(
         style.add_legend(axes, loc="lower left" if edge - bottom > top - edge else "upper right")
     title = "Every eigenvalue" if complete else f"The {len(ranks):,} leading eigenvalues"
     if levels.size:
-        title = f"Eigenvalues, estimated after the first {len(ranks):,}"
+        title = f"Eigenvalues, estimated after rank {len(ranks):,}"
     style.label_axes(axes, title, "Rank", spectrum.name)
 
 

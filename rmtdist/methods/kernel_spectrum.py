@@ -30,6 +30,7 @@ _LEADING = 40
 _PASSES_FOR_A_DENSITY, _FLOPS_PER_ENTRY = 100, 16
 _BYTES_PER_ENTRY = 20  # the matrix in float64, and its chunks while they are joined
 _LARGEST_MISFIT = 0.03  # between the bulk's distribution function and the law's
+_MARGIN, _LARGEST_SPILL = 0.04, 0.001  # of the law's width, and of the eigenvalues
 
 
 def kernel_spectrum(samples: Samples, *, kernel: Any, memory: Memory, **options: Any) -> xr.Dataset:
@@ -125,4 +126,8 @@ def _noise_law(
     allowed = (1 - law.atom) * (_LARGEST_MISFIT + 2 / min(samples.n, samples.p))
     if gaps.max() > allowed:
         return None, "the bulk is not that of equal, independent noise"
+    # A signal adds eigenvalues above the bulk alone, but through a mask it can spill both ways.
+    below = law.edges[0] - np.ptp(law.edges) * (_MARGIN + samples.n ** (-2 / 3))
+    if options.keep_kernel < 1 and found.cdf(below) > _LARGEST_SPILL + 2 / samples.n:
+        return None, "the mask spreads the bulk past the law's edges"
     return law, ""

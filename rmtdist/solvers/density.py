@@ -60,9 +60,8 @@ class Density:
 
     def cdf_error(self, x: np.ndarray) -> np.ndarray:
         cdf, before = self.distribution.cdf, self.earlier.cdf(x)
-        return self.error(
-            cdf(x), np.maximum(cdf(x + self.blur) - before, before - cdf(x - self.blur))
-        )
+        change = np.maximum(cdf(x + self.blur) - before, before - cdf(x - self.blur))
+        return np.maximum(self.error(cdf(x), change), self.distribution.unresolved(x))
 
     def error(self, share: np.ndarray, change: np.ndarray) -> np.ndarray:
         """Half the width of the band around a share of the eigenvalues."""
@@ -129,7 +128,9 @@ class _Search:
         problem, probes = self._problem, self._probes
         # A third of the room is for the outliers' vectors, which are made beside the basis.
         steps = min(2 * room // 3, _LARGEST_BASIS, self._n - probes) // probes
-        steps = min(steps, _BLOCK_STEPS_IF_SPARSE if problem.operator.sparse else problem.limit)
+        steps = min(steps, problem.limit)
+        if problem.operator.sparse:
+            steps = min(steps, _BLOCK_STEPS_IF_SPARSE)
         outliers = np.empty((self._n, 0))
         if steps >= _FIRST_LOOK:
             block = BlockLanczos(problem.product, self._signs(), steps * probes, problem.rng)
@@ -198,8 +199,9 @@ class _Search:
     def _band_width(self, now: Distribution, earlier: Distribution, blur: float) -> float:
         x = np.append(now.corners, earlier.corners)
         share = now.cdf(x)
-        change = np.maximum(share - earlier.cdf(x + blur), earlier.cdf(x - blur) - share).clip(0)
-        return float(np.hypot(_sampling_error(share, self._n, self._probes), change).max())
+        change = np.maximum(share - earlier.cdf(x + blur), earlier.cdf(x - blur) - share)
+        error = np.hypot(_sampling_error(share, self._n, self._probes), change.clip(0))
+        return float(np.maximum(error, now.unresolved(x)).max())
 
     def _settled(self, ritz: _Ritz) -> tuple[np.ndarray, np.ndarray]:
         """Which nodes are eigenvalues, and within what distance."""

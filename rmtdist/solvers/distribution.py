@@ -12,6 +12,7 @@ from rmtdist.solvers.quadrature import Recurrences, Rule
 _ATOM_OVER_ITS_NEIGHBOURS = 3
 _POINTS_BETWEEN_NODES = 8
 _NEGLIGIBLE_MASS = 1e-9
+_MISPLACED = 0.08  # of the roughness, as measured at an edge where the density is infinite
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Distribution:
     atoms: Rule
     levels: np.ndarray
     cumulative: np.ndarray
+    roughness: Rule | None = None
+    """The size of the fourth difference of the masses at the smooth part's nodes."""
 
     @classmethod
     def of_all(cls, values: np.ndarray) -> Distribution:
@@ -41,12 +44,20 @@ class Distribution:
         places = np.append(nodes[converged], centres[excess > 0])
         order = places.argsort()
         atoms = Rule(places[order], np.append(weights[converged], excess[excess > 0])[order])
-        return cls(atoms, *_spread(centres, masses - excess))
+        masses -= excess
+        roughness = Rule(centres, abs(np.diff(np.pad(masses, 2), 4)))
+        return cls(atoms, *_spread(centres, masses), roughness)
 
     def cdf(self, x: ArrayLike) -> np.ndarray:
         """The share of the eigenvalues at or below ``x``."""
         steps = self._atoms_so_far[np.searchsorted(self.atoms.nodes, np.asarray(x), "right")]
         return np.minimum(steps + np.interp(np.asarray(x), self.levels, self.cumulative, 0), 1)
+
+    def unresolved(self, x: np.ndarray) -> np.ndarray:
+        """How far off ``cdf`` may be where masses change abruptly, as at a peak or a hard edge."""
+        if self.roughness is None:
+            return np.zeros(np.shape(x))
+        return _MISPLACED * np.interp(x, *self.roughness)
 
     def quantile(self, shares: ArrayLike) -> np.ndarray:
         return np.interp(np.asarray(shares), self.cdf(self.corners), self.corners)

@@ -4,10 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from rmtdist.solvers.thin import combinations, overlaps
+
 Product = Callable[[np.ndarray], np.ndarray]
 
 _EPS = float(np.finfo(np.float64).eps)
 _MOST_ROUNDS = 8
+_VECTORS_WORTH_SHARING = 200
 
 
 class BlockLanczos:
@@ -68,9 +71,7 @@ class BlockLanczos:
         for attempt in range(_MOST_ROUNDS):
             # In exact arithmetic only the latest vectors matter; later rounds remove the rounding.
             first = 0 if attempt else self._coupled_from
-            overlap = self._basis[first:size] @ block.T
-            block -= overlap.T @ self._basis[first:size]
-            coefficients[first:size] += overlap @ factor
+            coefficients[first:size] += _project_out(self._basis[first:size], block) @ factor
             squares, rotation = np.linalg.eigh(block @ block.T)
             if squares[0] <= _EPS * squares[-1]:
                 # The Krylov space has run out of directions. Noise of rounding size opens new ones.
@@ -88,3 +89,14 @@ class BlockLanczos:
         self._basis[size : size + self.width] = block
         coefficients[size:] = factor
         return coefficients
+
+
+def _project_out(basis: np.ndarray, block: np.ndarray) -> np.ndarray:
+    """Take the basis out of the block's rows, and return how much of each vector they held."""
+    if len(basis) < _VECTORS_WORTH_SHARING:
+        overlap = basis @ block.T
+        block -= overlap.T @ basis
+        return overlap
+    overlap = overlaps(block, basis)
+    block -= combinations(overlap, basis)
+    return overlap.T

@@ -1,7 +1,6 @@
 import gzip
 
 import numpy as np
-import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse as sp
@@ -36,8 +35,7 @@ def write_market(path, matrix):
 
 def write_anndata(path, matrix):
     anndata = pytest.importorskip("anndata")
-    with pd.option_context("future.infer_string", False):
-        anndata.AnnData(sp.csr_matrix(matrix)).write_h5ad(path)
+    anndata.AnnData(sp.csr_array(matrix)).write_h5ad(path)
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -87,7 +85,7 @@ def test_bad_entries_are_named():
         rd.open_samples(damaged)
 
 
-@pytest.mark.parametrize("shape", [(900, 400), (200, 500)])
+@pytest.mark.parametrize("shape", [(900, 400), (200, 500), (100, 60)])
 def test_the_spectrum_is_that_of_the_dense_table(shape):
     times = 1e9 + np.random.default_rng(0).random((shape[0], 1))
     matrix = sp.hstack([counts(*shape, words=12), times])
@@ -109,5 +107,6 @@ def test_kernels_are_those_of_the_dense_table(options):
     matrix = sp.hstack([counts(), 50 + np.random.default_rng(0).random((700, 1))])
     vectors = np.random.default_rng(1).standard_normal((700, 4))
     expected = rd.kernel_matrix(matrix.toarray(), **options) @ vectors
-    found = rd.kernel_matrix(matrix, **options) @ vectors
-    assert_allclose(found, expected, atol=1e-5 * abs(expected).max())
+    kernel, tol = rd.kernel_matrix(matrix, **options), 1e-5 * abs(expected).max()
+    assert_allclose(kernel @ vectors, expected, atol=tol)
+    assert_allclose(np.asarray(kernel.to_dask()) @ vectors, expected, atol=tol)

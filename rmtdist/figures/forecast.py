@@ -10,6 +10,7 @@ from rmtdist.figures import style
 _MOST_POINTS, _POINTS_OF_THE_RUN = 2000, 40
 _HIGHEST = 1e6  # times the first loss: a diverging run would leave no room for its start
 _LOWEST = 1e-16
+_VISIBLE_GAP = 1.01
 
 
 def draw(result: xr.Dataset) -> Figure:
@@ -28,7 +29,7 @@ def _draw_course(axes: Axes, result: xr.Dataset) -> None:
     lower, upper = (
         _drawable(shown[name], start, clip=True) for name in ("lower_bound", "upper_bound")
     )
-    if np.isfinite(lower).any():
+    if (upper > _VISIBLE_GAP * lower).any():
         axes.fill_between(steps, lower, upper, color=style.SKY, linewidth=0, label="Bounds")
     predicted = _drawable(shown["predicted_loss"], start)
     axes.plot(steps, predicted, color=style.BLUE, linewidth=1.2, label="Forecast")

@@ -144,4 +144,4 @@ def _comparison(outlook: Outlook, predicted: np.ndarray, loss: np.ndarray) -> st
     error = np.abs(predicted[compared] / loss[compared] - 1)
     if outlook.optimizer.batch_size:
         return f"{ending}, typically {np.median(error):.1%} from the forecast of its mean."
-    return f"{ending}, and the forecast is within {max(100 * error.max(), 1e-6):.2g}% of it."
+    return f"{ending}, and the forecast is within {max(100 * error.max(), 0.001):.2g}% of it."

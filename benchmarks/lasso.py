@@ -90,13 +90,13 @@ SIDES = {
 }
 BENCHMARKS = {
     "lasso-tall": Benchmark(
-        "100 lassos that find the shirts in 10,000 Fashion-MNIST images, to a relative gap of 10⁻⁶.",
+        "100 lassos for the shirts in 10,000 Fashion-MNIST images, to a relative gap of 10⁻⁶.",
         tall,
         largest_gap,
         SIDES,
     ),
     "lasso-wide": Benchmark(
-        "100 lassos on 500 × 10,000 simulated features, neighbours correlated, to a relative gap of 10⁻⁶.",
+        "100 lassos on 500 × 10,000 simulated, correlated features, to a relative gap of 10⁻⁶.",
         wide,
         largest_gap,
         SIDES,

@@ -22,6 +22,7 @@ _CANDIDATES_PER_WEIGHT = 0.5
 _SHARE_THAT_MAY_ENTER = 0.3  # of the candidates, before those left out are likely to matter
 _LOOKAHEAD = 0.2  # a column is a candidate if it would move at this share of α
 _SEARCHES_IN_A_PASS = 8
+_COLUMNS_IN_A_STRETCH = 400  # its two passes take as long as this many columns of a Hessian
 
 
 def screened_path(
@@ -32,9 +33,14 @@ def screened_path(
     varying = np.flatnonzero(risk.squares)
     sparse = not isinstance(objectives[0].penalty, L2)
     most = _most_columns(risk, room)
-    columns, setbacks = varying[:0], 0
+    columns, setbacks, effort = varying[:0], 0, 0
     while objectives:
-        if len(varying) <= min(n, most, _CHEAP_HESSIAN) or not sparse:
+        # One Hessian of all the columns ends a regression, so screen only while that is cheaper.
+        stretch = _COLUMNS_IN_A_STRETCH * p + len(columns) ** 2
+        ahead = stretch * math.ceil(len(objectives) / width)
+        worthwhile = 0 if risk.loss.classifies or risk.design.sparse else math.isqrt(effort + ahead)
+        effort += stretch
+        if len(varying) <= min(n, most, max(_CHEAP_HESSIAN, worthwhile)) or not sparse:
             columns = varying
         else:
             tried = columns if setbacks else columns[:0]

@@ -1,0 +1,28 @@
+"""What the workflows on regularisation paths and dictionaries must show."""
+
+from tests.experiments.agreement import check
+
+
+@check
+def solver_race(result):
+    result = result.isel(repeat=0)
+    exact = result.sel(solver="newton")
+    assert exact.last_gap < 1e-9
+    assert exact.last_error < 0.2
+    assert (abs(result.last_error - exact.last_error) < 0.01).all()
+    assert result.first_error.sel(solver="proximal") > exact.last_error + 0.03
+    assert result.test_error.notnull().any("seconds").all()
+
+
+@check
+def denoising(result):
+    assert (result.total_variation > result.noisy + 5).all()
+    assert (result.dictionary > result.total_variation).all()
+
+
+@check
+def topic_tree(result):
+    tree = result.sel(model="tree")
+    assert (tree.agreement > 0.25).all()
+    assert (tree.agreement > 0.7 * result.agreement.sel(model="k-means")).all()
+    assert (tree.topic_words != "").all()

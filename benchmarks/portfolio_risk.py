@@ -12,7 +12,6 @@ import rmtdist as rd
 from rmtdist.methods.portfolio import minimum_variance
 
 WINDOWS, HELD, DAYS_IN_A_YEAR = (64, 125, 500), 63, 252
-MISPRINT = 0.4  # in log return
 
 
 def least_variance(covariance):
@@ -34,26 +33,39 @@ RULES = {
 }
 
 
-def realised(returns, rule, window):
-    """The portfolio's return on each day after the longest window."""
-    quarters = []
+def quarters(returns, window):
+    """Each quarter after the longest window, with the days before it."""
     for start in range(max(WINDOWS), len(returns), HELD):
         past, held = returns[start - window : start], returns[start : start + HELD]
         traded = np.mean(past != 0, axis=0) > 0.5  # a stale price would pass for a safe one
-        quarters.append(held[:, traded] @ rule(past[:, traded]))
-    return np.concatenate(quarters)
+        yield past[:, traded], held[:, traded]
+
+
+def realised(returns, rule, window):
+    days = np.concatenate([held @ rule(past) for past, held in quarters(returns, window)])
+    return np.sqrt(DAYS_IN_A_YEAR) * days.std()
+
+
+def foreseen(returns, window):
+    """The median over the quarters of the realised deviation over each estimate of it."""
+    ratios = []
+    for past, held in quarters(returns, window):
+        result = minimum_variance(past)
+        estimates = np.array([result.predicted_risk, result.in_sample_risk])
+        ratios.append(np.std(held @ result.allocation.values, ddof=1) / np.sqrt(estimates))
+    return np.median(ratios, axis=0)
 
 
 def main(path):
     returns = rd.open_samples(path, transform="log-returns", missing="drop-rows").values
-    ordinary = abs(returns[max(WINDOWS) :]).max(axis=1) < MISPRINT
-    print(f"{len(ordinary):,} days; in brackets, without {(~ordinary).sum()} with a huge move.\n")
     print("| Days in the window |", " | ".join(map(str, WINDOWS)), "|")
     print("|---" * (len(WINDOWS) + 1) + "|")
     for name, rule in RULES.items():
-        yearly = [np.sqrt(DAYS_IN_A_YEAR) * realised(returns, rule, window) for window in WINDOWS]
-        cells = [f"{days.std():.1%} ({days[ordinary].std():.1%})" for days in yearly]
+        cells = [f"{realised(returns, rule, window):.1%}" for window in WINDOWS]
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
+    ratios = np.transpose([foreseen(returns, window) for window in WINDOWS])
+    for name, row in zip(("predicted", "in-sample"), ratios, strict=True):
+        print(f"| Realised over {name} |", " | ".join(f"{each:.2f}" for each in row), "|")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,10 @@
 """A covariance: its correlations, its eigenvalues before and after, and the rows' weights."""
 
+import re
+from contextlib import suppress
+
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -76,6 +80,9 @@ def _draw_eigenvalues(axes: Axes, result: xr.Dataset) -> None:
 
 def _draw_weights(axes: Axes, result: xr.Dataset) -> None:
     weights, ids = result["weight"].values, result["sample"].values
+    if ids.dtype.kind != "M" and all(re.match(r"\d{4}-\d\d-\d\d", str(each)) for each in ids):
+        with suppress(ValueError):  # a text file's dates are kept as text
+            ids = pd.to_datetime(ids, format="ISO8601", utc=True).tz_convert(None).to_numpy()
     dated = ids.dtype.kind == "M"
     places, counted = ids if dated else np.arange(len(ids)), weights > 0
     shown = np.zeros(len(weights), bool)

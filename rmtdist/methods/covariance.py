@@ -9,7 +9,8 @@ from rmtdist.checks import one_of, positive_number
 from rmtdist.data import recorded_options
 from rmtdist.errors import InputError
 from rmtdist.methods import covariance_estimates as estimates
-from rmtdist.methods.covariance_rows import Moments, Rows, Table
+from rmtdist.methods.covariance_rows import Moments, Rows
+from rmtdist.methods.covariance_table import Table
 from rmtdist.methods.scatter import HISTORY, TOL
 from rmtdist.results.provenance import describe
 from rmtdist.runtime.memory import Memory
@@ -109,7 +110,7 @@ def covariance(
         "passes": rows.design.passes,
         "summary": _summary(rows, estimate, before, weights),
     }
-    coords = table.coords.assign(other_feature=table.features)
+    coords = table.coords.assign(other_feature=table.features.rename("other_feature"))
     return xr.Dataset(variables | estimate.figures, coords, attrs)
 
 

@@ -6,12 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaincinv
 
-from rmtdist.methods import scatter
+from rmtdist.methods import scatter, stray_rows
 from rmtdist.methods.covariance_rows import Moments, Rows, padded
 from rmtdist.theory.shrinkage import nonlinear_shrinkage
-
-_LEAST_GROSS = 100  # times the median squared distance
-_LEAST_ROWS_TO_JUDGE = 8
 
 
 class Estimate(NamedTuple):
@@ -67,15 +64,15 @@ def regularized_tyler(rows: Rows, shrinkage: float | None, tol: float) -> Estima
 
 
 def robust(rows: Rows, moments: Moments) -> Estimate:
-    _leave_out_gross_rows(rows, moments)
-    fit = scatter.reweighted(rows)
+    stray_rows.leave_out_gross_rows(rows, moments)
+    fit = stray_rows.reweighted_without_groups(rows)
     words = "Rows were weighted by their distance, and the estimate scaled to the typical rows."
     return _cleaned(rows, _of_typical_rows(rows, fit, fit.distances), fit, "robust", words)
 
 
 def automatic(rows: Rows, moments: Moments) -> Estimate:
     """Nonlinear shrinkage, after reweighting the rows if that is likely to lower the error."""
-    if _leave_out_gross_rows(rows, moments):
+    if stray_rows.leave_out_gross_rows(rows, moments):
         moments = rows.moments()
     plain, words = moments.scatter, "The tails are light, so rows count equally."
     total, squares = plain.trace().real, np.vdot(plain, plain).real
@@ -84,14 +81,12 @@ def automatic(rows: Rows, moments: Moments) -> Estimate:
     gaussian = (1 if rows.table.is_complex else 2) * true_squares
     excess = np.var(rows.size * moments.distances[rows.kept]) - gaussian
     clear = 0.5 + 3 * np.sqrt(2 / rows.n)  # half as much again, and three standard errors
-    if rows.n >= _LEAST_ROWS_TO_JUDGE and excess > clear * gaussian:
+    if rows.n >= stray_rows.LEAST_ROWS_TO_JUDGE and excess > clear * gaussian:
         fit = scatter.reweighted(rows)
         weighted = fit.scatter * (total / fit.scatter.trace().real)
         # The two differ by the error that reweighting saves, plus the bias that it brings.
         if np.linalg.norm(weighted - plain) ** 2 < 2 * excess / rows.freedom:
-            # Likewise for the centre: skewed rows would pull it away from the mean.
-            if np.linalg.norm(fit.center - moments.center) ** 2 > 2 * total / rows.freedom:
-                fit = fit._replace(center=moments.center)
+            fit = fit._replace(center=moments.center)  # of skewed rows, its own is not the mean
             words = "The tails are heavy, so rows were weighted by their distance."
             return _cleaned(rows, weighted, fit, "robust", words)
         farthest = rows.names(np.argsort(-fit.distances, kind="stable")[:3])
@@ -101,16 +96,6 @@ def automatic(rows: Rows, moments: Moments) -> Estimate:
         )
     equal = scatter.Fit(plain, moments.center, moments.distances, 1.0 * rows.kept, 0, 0)
     return _cleaned(rows, plain, equal, "nonlinear", words)
-
-
-def _leave_out_gross_rows(rows: Rows, moments: Moments) -> bool:
-    """Those that alone would outweigh a whole table of typical rows."""
-    distances = moments.distances
-    gross = distances > max(rows.n, _LEAST_GROSS) * np.median(distances[distances > 0])
-    if rows.n < _LEAST_ROWS_TO_JUDGE or not distances[~gross].any():
-        return False
-    rows.kept &= ~gross
-    return bool(gross.any())
 
 
 def _of_typical_rows(rows: Rows, fit: scatter.Fit, sizes: np.ndarray) -> np.ndarray:

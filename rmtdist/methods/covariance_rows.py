@@ -4,83 +4,20 @@ Rows are row vectors here, so a scatter matrix is ``mean(yᴴy)``. For complex d
 conjugate of the covariance ``mean(xxᴴ)``, which `Rows.covariance` returns.
 """
 
-from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from rmtdist.data.moments import name_at
-from rmtdist.data.samples import Samples
 from rmtdist.data.table import listing
 from rmtdist.errors import InputError
-from rmtdist.methods.complex_tables import open_pairs
-from rmtdist.operators.design import DesignMatrix
-from rmtdist.runtime.memory import Budget, Memory
-from rmtdist.runtime.plan import Plan
-from rmtdist.tiles.scatter import Sums, Whitening, as_complex, strip_rows, weighted_sums
+from rmtdist.methods.covariance_table import ROWS_FOR_MEDIANS, Table
+from rmtdist.tiles.scatter import Sums, Whitening, as_complex, weighted_sums, whitened
 
-_ROWS_FOR_MEDIANS = 255
-_SQUARES_OF_FEATURES = 3  # the result, and two on the way to its eigenvalues
-_SQUARES_OF_COORDINATES = 6
-_SQUARES_OF_A_TASK = 2
 _SAFE_IN_FLOAT32 = 1e9
 _MANY_TIES = 0.1
 _MOST_NAMED = 3
-
-
-class Table:
-    """A table of samples that has been opened, and not yet read."""
-
-    def __init__(self, data: Any, memory: Memory, **options: Any) -> None:
-        opened, self.features, self.is_complex = open_pairs(data, **options)
-        self.samples, self.budget = Samples(opened), Budget.of(memory)
-        self.n, self.p = self.samples.n, len(self.features)
-        self.dtype = np.dtype(complex if self.is_complex else float)
-
-    @property
-    def description(self) -> dict[str, Any]:
-        return self.samples.description | {"n_features": self.p}
-
-    @property
-    def coords(self) -> xr.Coordinates:
-        along_rows = self.samples.table.coords.to_dataset().drop_dims("feature")
-        return along_rows.assign_coords(feature=self.features).coords
-
-    def design(self, *, history: int = 0) -> DesignMatrix:
-        """Its blocks, in what is left of the budget beside ``history`` more square matrices."""
-        budget, n, p, entry = self.budget, self.n, self.p, self.dtype.itemsize
-        if n < 2:
-            raise InputError(
-                f"A covariance needs at least two rows, and these data have one sample, of {p:,} "
-                "values. Samples go in rows."
-            )
-        side = min(n, p)
-        squares = _SQUARES_OF_FEATURES * p * p + (_SQUARES_OF_COORDINATES + history) * side**2
-        here = entry * (squares + 6 * p * (n if n < p else _ROWS_FOR_MEDIANS)) + 64 * n
-        task = entry * (_SQUARES_OF_A_TASK * side**2 + 3 * p * min(n, strip_rows(p)))
-        crew = budget.crew
-        there = -(-crew.threads // crew.processes) * (task + crew.remote * entry * p * side)
-        here += 2 * crew.threads * entry * side**2 if crew.remote else there
-        purpose = f"the {p:,} × {p:,} covariance of these {n:,} × {p:,} data"
-        budget.require(here, purpose)
-        budget.require(there, purpose, on_workers=True)
-        left = replace(
-            budget,
-            in_use=budget.in_use + here,
-            spare=budget.spare - here,
-            worker_spare=budget.worker_spare - (there if crew.remote else here),
-        )
-        stored = np.result_type(self.samples.values.dtype, np.float32)
-        return DesignMatrix(self.samples, left, dtype=stored, reused=history > 0)
-
-    def plan(self, *, history: int, passes: int) -> Plan:
-        """What that many passes will cost."""
-        plan, side = self.design(history=history).plan, min(self.n, self.p)
-        real_flops = 2 * passes * (self.n * self.p * side + 5 * side**3) + 12 * self.p**3
-        matrix = f"{self.p:,} × {self.p:,} covariance of {self.n:,} samples"
-        return replace(plan, matrix=matrix, flops=real_flops * (4 if self.is_complex else 1))
 
 
 class Moments(NamedTuple):
@@ -102,7 +39,7 @@ class Rows:
         self.table, self.centered, self.design = table, center, table.design(history=history)
         samples, n = table.samples, table.n
         moments, parts = samples.moments, 2 if table.is_complex else 1
-        count = n if n < table.p else min(n, _ROWS_FOR_MEDIANS)
+        count = n if n < table.p else min(n, ROWS_FOR_MEDIANS)
         some = samples.read(np.linspace(0, n - 1, count).round().astype(int)).astype(float)
         origin = np.median(some, axis=0) if center else np.zeros(samples.p)
         reach = np.maximum(moments.maximum - origin, origin - moments.minimum)
@@ -162,17 +99,7 @@ class Rows:
         single: bool = False,
     ) -> Sums:
         """One pass, over the rows ``(coordinates - center) @ whitener``."""
-        matrix = 1 / self.units
-        if self.basis is not None:
-            whitener = self.basis if whitener is None else self.basis @ whitener
-        if whitener is not None:
-            matrix = matrix[:, None] * whitener
-        dtype = self.table.dtype
-        if single:
-            dtype = np.dtype(np.complex64 if self.table.is_complex else np.float32)
-        whitening = Whitening(
-            self.columns, self.location(center)[self.columns], matrix.astype(dtype, order="C")
-        )
+        whitening = self._whitening(center, whitener, single=single)
         gram = np.zeros((self.size,) * 2, self.table.dtype)
         pull, mass, distances = np.zeros_like(gram[0]), 0.0, np.empty(self.n)
         task, wave = partial(weighted_sums, whitening, softening), self.design.budget.crew.threads
@@ -181,6 +108,11 @@ class Rows:
             pull, mass, distances[rows] = pull + part.pull, mass + part.mass, part.distances
             del part
         return Sums(gram, pull, mass, distances)
+
+    def scores(self, axes: np.ndarray) -> np.ndarray:
+        """One pass: ``coordinates @ axes``, for fewer axes than there are coordinates."""
+        task = partial(whitened, self._whitening(np.zeros(self.size), axes, single=False))
+        return np.concatenate([part for _, part in self.design.map(task, title="Covariance")])
 
     def moments(self, *, single: bool = False) -> Moments:
         """The sample covariance and the mean, from one pass. Distances are from the origin."""
@@ -235,6 +167,20 @@ class Rows:
         return self._with_constant_columns(
             matrix if basis is None else basis @ matrix @ basis.conj().T
         )
+
+    def _whitening(
+        self, center: np.ndarray, whitener: np.ndarray | None, *, single: bool
+    ) -> Whitening:
+        matrix = 1 / self.units
+        if self.basis is not None:
+            whitener = self.basis if whitener is None else self.basis @ whitener
+        if whitener is not None:
+            matrix = matrix[:, None] * whitener
+        dtype = self.table.dtype
+        if single:
+            dtype = np.dtype(np.complex64 if self.table.is_complex else np.float32)
+        origin = self.location(center)[self.columns]
+        return Whitening(self.columns, origin, matrix.astype(dtype, order="C"))
 
     def _with_constant_columns(self, matrix: np.ndarray) -> np.ndarray:
         matrix += matrix.conj().T  # exactly symmetric, whatever the rounding

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from rmtdist.checks import positive_number
 from rmtdist.errors import InputError
 from rmtdist.methods import scatter
-from rmtdist.methods.covariance_rows import Rows, Table
+from rmtdist.methods.covariance_rows import Rows
+from rmtdist.methods.covariance_table import Table
 from rmtdist.operators.design import DesignMatrix
 from rmtdist.results.provenance import describe
 from rmtdist.runtime.memory import Memory

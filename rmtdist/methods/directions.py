@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from rmtdist.checks import one_of, whole_number
 from rmtdist.errors import InputError
 from rmtdist.methods import scatter
-from rmtdist.methods.covariance_rows import Rows, Table
+from rmtdist.methods.covariance_rows import Rows
+from rmtdist.methods.covariance_table import Table
 from rmtdist.results.provenance import describe
 from rmtdist.runtime.memory import Memory
 from rmtdist.theory.robust import source_estimates

@@ -9,7 +9,8 @@ from rmtdist.checks import positive_number
 from rmtdist.data import recorded_options
 from rmtdist.errors import InputError
 from rmtdist.methods import scatter
-from rmtdist.methods.covariance_rows import Rows, Table
+from rmtdist.methods.covariance_rows import Rows
+from rmtdist.methods.covariance_table import Table
 from rmtdist.results.provenance import describe
 from rmtdist.runtime.memory import Memory
 

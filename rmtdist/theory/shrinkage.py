@@ -21,7 +21,9 @@ Loss = Literal["frobenius", "operator", "stein"]
 
 _TRACY_WIDOM_99 = 2.023449
 _ROUNDING = 1e-14  # of the largest eigenvalue
-_NOISE_STEPS = 30
+_NOISE_STEPS, _NEWTON_STEPS = 30, 3
+_DOUBT = 12  # over n·min(n, p), the squared relative noise that large simulations show
+_REACHES = np.array([0.2, 1, 5])
 _QUANTILES = 1000
 _ROOT_5 = np.sqrt(5)
 
@@ -80,8 +82,8 @@ def spiked_shrinkage(eigenvalues: ArrayLike, *, n_samples: int, loss: Loss = "fr
 def nonlinear_shrinkage(eigenvalues: ArrayLike, *, n_samples: int) -> Floats:
     """The best eigenvalues for any population spectrum: `analytical_shrinkage`, made steady.
 
-    The values keep their order and their sum. Where they differ from linear shrinkage by no more
-    than their own noise, which matters when n is small or under p, they move towards it.
+    The values are freed of the kernel's bias, and keep their order and their sum. Where they differ
+    from linear shrinkage by no more than their own noise, as when n is small, they move towards it.
     """
     from scipy.optimize import isotonic_regression  # slow to import
 
@@ -89,12 +91,13 @@ def nonlinear_shrinkage(eigenvalues: ArrayLike, *, n_samples: int) -> Floats:
     shrunk = analytical_shrinkage(values, n_samples=n_samples)
     order = np.argsort(values)[-np.count_nonzero(shrunk) :]
     unit, n, p = values[order].mean(), n_samples, len(order)
-    seen, curved = values[order] / unit, isotonic_regression(shrunk[order] / unit).x
+    seen = values[order] / unit
+    curved = isotonic_regression(_calibrated(seen, shrunk[order] / unit, n)).x
     # Linear shrinkage, with the oracle-approximating share of Chen, Wiesel, Eldar and Hero.
     noise = ((1 - 2 / p) * (seen @ seen) + p * p) / (n + 1 - 2 / p) if p > 1 else 1.0
     share = noise / max(noise, ((seen - 1) ** 2).sum())
     straight = (1 - share) * seen + share
-    gaps, doubt = np.log(curved / curved.mean() / straight), min(p / n, 1) / n
+    gaps, doubt = np.log(curved / curved.mean() / straight), min(p / n, 1, _DOUBT / min(n, p)) / n
     blend = straight * np.exp(gaps * (1 - doubt / max(doubt, np.mean(gaps**2))))
     shrunk[order] = unit * blend / blend.mean()
     return shrunk
@@ -135,6 +138,26 @@ def least_shrinkage_loss(population: ArrayLike, *, ratio: float) -> float:
     if law.atom:  # the null directions share what is left of the trace
         kept += ((1 - law.atom) * (best.mean() - law.mean())) ** 2 / law.atom
     return float(np.var(population) - kept)
+
+
+def _calibrated(seen: Floats, shrunk: Floats, n: int) -> Floats:
+    """Bend ``shrunk`` smoothly until it has the sums that are known without any smoothing.
+
+    They are ``tr C(S + r)⁻¹ = n·k/(n - k)``, with ``k = Σ λ/(λ + r)``, for three r that span the
+    bulk. The kernel misses them most when p > n.
+    """
+    reaches = np.median(seen[seen > 0]) * _REACHES
+    n = n if seen.all() else int(np.count_nonzero(seen))  # repeated rows tell nothing new
+    k = np.sum(seen[:, None] / (seen[:, None] + reaches), axis=0)
+    sums, weights = reaches * n * k / (n - k), reaches / (seen[:, None] + reaches)
+    for _ in range(_NEWTON_STEPS):
+        bends = weights * np.minimum(shrunk, 3 * np.median(shrunk))[:, None]  # spare the spikes
+        slopes = weights.T @ (bends * shrunk[:, None])
+        sizes = np.sqrt(slopes.diagonal())
+        damped = slopes / sizes / sizes[:, None] + 1e-6 * np.eye(len(sizes))
+        step = np.linalg.solve(damped, (sums - shrunk @ weights) / sizes) / sizes
+        shrunk = shrunk * np.exp(np.clip(bends @ step, -0.5, 0.5))
+    return shrunk
 
 
 def _squared_modulus(seen: Floats, n: int) -> Floats:

@@ -45,11 +45,11 @@ class Whitening:
         if len(matrix) != matrix.shape[1]:
             return y @ matrix
         # SciPy's triangular product holds the interpreter's lock, so skip the zeros by panels.
-        whitened, width = np.empty_like(y), max(_PANEL, 16 * -(-len(matrix) // (16 * _MOST_PANELS)))
+        product, width = np.empty_like(y), max(_PANEL, 16 * -(-len(matrix) // (16 * _MOST_PANELS)))
         for start in range(0, len(matrix), width):
             stop = start + width
-            np.matmul(y[:, :stop], matrix[:stop, start:stop], out=whitened[:, start:stop])
-        return whitened
+            np.matmul(y[:, :stop], matrix[:stop, start:stop], out=product[:, start:stop])
+        return product
 
 
 def as_complex(pairs: np.ndarray) -> np.ndarray:
@@ -60,6 +60,11 @@ def as_complex(pairs: np.ndarray) -> np.ndarray:
 
 def strip_rows(width: int) -> int:
     return max(_STRIP_VALUES // width, min(4 * width, _ROWS_OF_A_WIDE_STRIP))
+
+
+def whitened(whitening: Whitening, block: np.ndarray) -> np.ndarray:
+    step = strip_rows(block.shape[1])
+    return np.concatenate([whitening(block[at : at + step]) for at in range(0, len(block), step)])
 
 
 def weighted_sums(

@@ -55,8 +55,8 @@ def _draw_loading(axes: Axes, component: xr.Dataset, index: int) -> None:
 def _draw_test(axes: Axes, result: xr.Dataset) -> None:
     statistics, passed = result["statistic"].values, result["significant"].values
     draws = result["null_statistic"].values
-    band = {"facecolor": style.PALE, "edgecolor": style.PALE, "lw": 1.5}
-    axes.axhspan(draws.min(), draws.max(), label=f"Shuffled columns ({len(draws)})", **band)
+    shuffled = f"Shuffled columns ({len(draws)})"
+    axes.axhspan(draws.min(), draws.max(), color=style.PALE, lw=1.5, label=shuffled)
     for chosen, face, label in (
         (passed, style.BLUE, "Significant"),
         (~passed, "white", "Not significant"),

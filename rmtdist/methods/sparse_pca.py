@@ -76,13 +76,14 @@ def sparse_pca(
             f"sparse PCA needs at least {FEWEST_SAMPLES} and 2."
         )
     groups = None if isinstance(support, str) else _groups(support, samples.table, varying)
-    most = min(n - 1, varying.sum() if groups is None else len(groups))
+    most = min(n - 1, int(varying.sum()) if groups is None else len(groups))
     if (components or 0) > most or (size or 0) > p:
         raise InputError(
             f"These data have at most {most:,} components, of {p:,} columns. Ask for fewer."
         )
-    asked = {"components": components, "size": size, "threshold": threshold, "level": level}
-    asked |= {"support": "groups" if groups else support, "scale": scale, "memory": memory}
+    asked: dict[str, Any] = {"components": components, "support": "groups" if groups else support}
+    asked |= {"size": size, "threshold": threshold, "level": level, "scale": scale}
+    asked |= {"memory": memory, "seed": seed} | recorded_options(table_options)
     columns, recorded = Columns(samples, memory), {}
     if groups:
         search: Search = GivenGroups(columns, list(groups.values()))
@@ -96,22 +97,22 @@ def sparse_pca(
     with single_threaded_blas():
         found: list[Finding] = []
         for each in islice(findings(search, test, varying), components or min(most, _MOST_UNASKED)):
-            enough = not components and not each.p_value <= (level or 0)
-            found += [each] * (not (enough and found))
-            if enough:
+            if not (components or each.p_value <= (level or 0)):
+                found = found or [each]
                 break
+            found.append(each)
         result = _fitted(columns, found, np.where(varying, 1.0, 0) if scale else deviation)
     result["mean"] = "feature", samples.moments.mean
     result["deviation"] = "feature", np.where(scale & varying, deviation, 1)
-    if test:
+    if test and level:
         result["significant"] = result["p_value"] <= level
         result["null_statistic"] = "permutation", np.array(test.draws)
     if groups:
         names = np.array([str(name) for name in groups])
-        result.coords["group"] = "component", names[[each.lead.index for each in found]]
+        result.coords["group"] = "component", names[[each.lead.group for each in found]]
     untested = "earlier components left no columns to search" if test else "the test was skipped"
     return result.assign_coords(samples.table.coords).assign_attrs(
-        describe("sparse_pca", asked | {"seed": seed} | recorded_options(table_options)),
+        describe("sparse_pca", asked),
         **samples.description,
         **{name: value for name, value in recorded.items() if not callable(value)},
         withheld={"p_value": untested} if result["p_value"].isnull().any() else {},

@@ -39,7 +39,7 @@ _RUNS = 4, 8, 16, 32, 64, 128
 class Lead(NamedTuple):
     statistic: float
     support: np.ndarray
-    index: int = 0
+    group: int = 0
     """Which of the sets of columns it is."""
 
 
@@ -85,7 +85,7 @@ class AnyColumns(Search):
             if excess > 0:
                 value, vector = value + excess, plain
         sizes = abs(vector)
-        count = np.count_nonzero(sizes > _SHARE_OF_LARGEST * sizes.max())
+        count = int(np.count_nonzero(sizes > _SHARE_OF_LARGEST * sizes.max()))
         return Lead(value, _largest(sizes, min(max(count, 2), self.size or count + 2)))
 
     def top_pair(self, cleaning: Cleaning) -> tuple[float, np.ndarray]:

@@ -64,7 +64,7 @@ def findings(
     columns, searched = search.columns, varying.copy()
     weights, scores = np.ones(columns.n), np.empty((0, columns.n))
     while True:
-        cleaning = _levelled(columns, weights, scores, np.count_nonzero(varying))
+        cleaning = _levelled(columns, weights, scores, int(varying.sum()))
         weights, fresh = cleaning.weights, np.count_nonzero(searched) > 1
         scanned = replace(cleaning, searched=searched if fresh else varying)
         lead = search.scan(scanned)
@@ -96,7 +96,7 @@ def _levelled(columns: Columns, weights: np.ndarray, scores: np.ndarray, count: 
 
 def _refined(search: Search, cleaning: Cleaning, support: np.ndarray) -> np.ndarray:
     """Alternate a step of the power method with a new choice of the support."""
-    columns, seen = search.columns, set()
+    columns, seen = search.columns, set[bytes]()
     loading = Covariance(columns, support, cleaning).leading(_ROUGHLY)
     while (key := support.tobytes()) not in seen and len(seen) < _MOST_REFINEMENTS:
         seen.add(key)

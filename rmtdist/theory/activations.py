@@ -127,8 +127,8 @@ def _quadratic_kernel(
     return (2 * q2**2 * inner + q1**2) * inner + (q2 * a + q0) * (q2 * b + q0)
 
 
-def _quadratic_with(*coefficients: float) -> Activation:
-    return Activation(partial(_quadratic, *coefficients), partial(_quadratic_kernel, *coefficients))
+def _quadratic_with(q2: float, q1: float, q0: float) -> Activation:
+    return Activation(partial(_quadratic, q2, q1, q0), partial(_quadratic_kernel, q2, q1, q0))
 
 
 ACTIVATIONS = {

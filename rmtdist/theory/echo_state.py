@@ -68,10 +68,10 @@ class EchoStateNetwork:
     def states(self, inputs: ArrayLike, *, noise: float = 0.0, seed: Seed = 0) -> Floats:
         """The state after each input, a row each. The noise is stationary from the start."""
         variance = single("noise", non_negative("noise", noise))
-        driven, disturbed = self._driven(inputs), 0.0
+        states = self._driven(inputs)
         if variance:
-            disturbed = self._disturbed(len(driven), np.random.default_rng(seed))
-        return driven + np.sqrt(variance) * disturbed
+            states += np.sqrt(variance) * self._disturbed(len(states), np.random.default_rng(seed))
+        return states
 
     def simulated_errors(
         self,

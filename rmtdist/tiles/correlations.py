@@ -38,7 +38,8 @@ class Cleaning:
         lengths = np.linalg.norm(spanning, axis=1, keepdims=True)
         basis = orth((spanning / np.where(lengths > 0, lengths, 1)).T, rcond=1e-6).T
         freedom = max(len(weights) - len(basis), 2)
-        return cls(np.float32(weights), basis.astype(np.float32, "C"), freedom, np.ones(p, bool))
+        weights, basis = weights.astype(np.float32), basis.astype(np.float32, "C")
+        return cls(weights, basis, freedom, np.ones(p, bool))
 
     def shuffled(self, key: np.uint64) -> Cleaning:
         return replace(self, shuffle=int(key), freedom=len(self.weights) - 1)

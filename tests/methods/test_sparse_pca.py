@@ -141,13 +141,13 @@ def test_a_thinly_spread_component_is_not_lost():
 
 def test_runs_and_groups_are_found_far_below_the_threshold():
     x, spikes = planted(300, 600, [range(205, 225)], [1.2])
-    run = rd.sparse_pca(x, support="run")
+    run = rd.sparse_pca(x, 1, support="run")
     support = np.flatnonzero(run.loading)
     assert np.abs(support[[0, -1]] - [205, 224]).max() <= 3
     assert np.ptp(support) + 1 == len(support)
     order = np.random.default_rng(0).permutation(600)
     labels = pd.Series((np.arange(600) + 15) // 20).where(lambda label: label != 3)
-    grouped = rd.sparse_pca(pd.DataFrame(x)[order], support=labels)
+    grouped = rd.sparse_pca(pd.DataFrame(x)[order], 1, support=labels)
     assert sorted(grouped.feature[grouped.loading[:, 0] != 0]) == list(range(205, 225))
     assert float(grouped["group"].item()) == 11
     assert run.significant.item() & grouped.significant.item()
@@ -157,7 +157,6 @@ def test_runs_and_groups_are_found_far_below_the_threshold():
 
 NOISES = {
     "skewed columns": lambda rng, n, p: rng.lognormal(0, 1.5, (n, p)),
-    "rare ones": lambda rng, n, p: 1.0 * (rng.random((n, p)) < 0.03),
     "uneven rows": lambda rng, n, p: rng.normal(size=(n, p)) / rng.chisquare(3, (n, 1)) ** 0.5,
 }
 

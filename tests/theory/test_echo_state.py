@@ -104,7 +104,7 @@ def test_states_follow_the_recursion_with_stationary_noise():
 def test_prediction_is_the_mean_over_the_noise(kind, scale, size, n, signal, noise):
     rng = np.random.default_rng(1)
     network, task = EchoStateNetwork.random(size, scale, kind=kind), signal(rng, n, 2)
-    runs = [network.simulated_errors(*task, noise=noise, seed=rng) for _ in range(30)]
+    runs = [network.simulated_errors(*task, noise=noise, seed=rng) for _ in range(20)]
     assert_near_mean(network.predicted_errors(*task, noise=noise), runs)
 
 

@@ -32,8 +32,8 @@ def read_anndata(path: Location, *, variable: str | None, label: str | None) -> 
             values = lazy_rows(lines, shape, matrix.dtype)
         else:
             values = SparseRows(lines, shape, matrix.dtype, file[name]["indptr"][:]).lazy()
-        cells = read_elem(file["obs"])
-        genes = read_elem(file["raw/var" if name == "raw/X" else "var"])
+        cells: Any = read_elem(file["obs"])
+        genes: Any = read_elem(file["raw/var" if name == "raw/X" else "var"])
     return Table(
         transposed_values(values) if by_columns else values,
         cells.index,

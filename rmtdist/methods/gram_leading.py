@@ -104,9 +104,10 @@ class LeadingGram:
         else:
             doubt = operator.n * float(density.cdf_error(edge))
             nodes, weights = density.rule
-            share = operator.n * (weights * nodes)[nodes > edge].sum() / total
+            # The probes weigh many small eigenvalues better than a few large ones.
+            share = 1 - operator.n * (weights * nodes)[nodes <= edge].sum() / total
             verdict = Verdict(
-                whole, round(above), min(share, 1), width, misfit, max(round(doubt), 1)
+                whole, round(above), max(share, 0), width, misfit, max(round(doubt), 1)
             )
         return Judged(verdict, density, zeros)
 

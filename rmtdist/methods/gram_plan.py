@@ -137,7 +137,7 @@ def plan_gram(samples: Samples, budget: Budget, leading: int) -> Layout:
     for step, wave in _choices(side, length, threads):
         edges = _edges(length, step, stored)
         wave = min(wave, len(edges) - 1)
-        task = _task_bytes(samples, side * int(np.diff(edges).max())) + 2 * grams * sparse
+        task = _task_bytes(samples, side * int(np.diff(edges).max())) + 3 * grams * sparse
         if remote:  # a result exists twice while it travels
             sharing = min(wave, -(-threads // budget.crew.processes))
             here, there = held + 2 * wave * grams, sharing * (task + 2 * grams)

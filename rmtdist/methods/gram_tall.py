@@ -15,6 +15,8 @@ from rmtdist.methods.gram_blocks import Blocks
 from rmtdist.methods.spike_count import Bulk, Components, sparse_floor, varying_columns
 from rmtdist.methods.tridiagonal import Tridiagonal, largest_signs
 from rmtdist.tiles.profiles import project
+from rmtdist.tiles.rows import Preparation
+from rmtdist.tiles.sparse_block import SparseBlock
 
 # Bytes less 128 have products of at most 2¹⁴, so float32 sums 2¹⁰ of them with no rounding.
 _EXACT_ROWS = 1024
@@ -123,14 +125,9 @@ def _block_gram(block: Any) -> tuple[BlockMoments, np.ndarray, np.ndarray]:
 
 
 def _gram_of_sparse(block: Any, mean: np.ndarray) -> np.ndarray:
-    """Full columns are centred first, as they may lie far from zero. The rest cannot."""
-    rows, block = block.shape[0], block.astype(np.float64)
-    full = np.bincount(block.indices, minlength=len(mean)) == rows
     with np.errstate(all="ignore"):
-        block.data -= (mean * full)[block.indices]
-        gram = (block.T.tocsr() @ block).toarray()
-        _add_outer(gram, -1 / rows, block.sum(axis=0))
-    return gram
+        centring = Preparation(mean, np.ones_like(mean), np.dtype(np.float64))
+        return SparseBlock.of(centring, block).gram()
 
 
 def _gram_of_bytes(block: np.ndarray) -> np.ndarray:

@@ -50,7 +50,7 @@ def estimated_variables(
     # Even steps up the function, ever finer ones into its tails, and even steps along the axis.
     tail = np.geomspace(1 / estimate.n, 0.02, _CDF_POINTS // 5)
     levels = now.quantile(np.r_[np.linspace(0, 1, _CDF_POINTS), tail, 1 - tail])
-    levels = np.union1d(levels, np.linspace(*now.corners[[0, -1]], _CDF_POINTS))
+    levels = np.union1d(levels, np.linspace(now.corners[0], now.corners[-1], _CDF_POINTS))
     return _bars(edges, shares / (1 - skipped), law) | {
         "density_error": ("level", error),
         "cdf": ("cdf_level", now.cdf(levels)),

@@ -43,14 +43,18 @@ def spiked(shape, spikes):
     return values
 
 
+def thinned(values):
+    return sp.csr_array(values * (abs(values) > 2))
+
+
 @pytest.mark.parametrize(
     ("shape", "spikes", "held", "scale"),
     [
         ((500, 400), 3, np.asarray, False),
         pytest.param((400, 500), 3, partial(da.from_array, chunks=(-1, 250)), True, marks=FULL),
         pytest.param((500, 400), 0, np.asarray, False, marks=FULL),
-        ((500, 400), 2, lambda values: sp.csr_array(values * (abs(values) > 2)), True),
-        ((400, 500), 2, lambda values: sp.csr_array(values * (abs(values) > 2)), False),
+        pytest.param((500, 400), 2, thinned, True, marks=FULL),
+        ((400, 500), 2, thinned, False),
     ],
 )
 def test_products_alone_give_the_same_components_and_count(too_large, shape, spikes, held, scale):

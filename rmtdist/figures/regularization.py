@@ -15,7 +15,7 @@ def draw(result: xr.Dataset) -> Figure:
         2, title=style.titled("Regularisation path", result.attrs), caption=result.attrs["summary"]
     )
     marker = "o" if result.sizes["alpha"] < 5 else ""
-    _draw_coefficients(panels[0], result, marker)
+    _draw_coefficients(figure, panels[0], result, marker)
     _draw_gaps(panels[1], result, marker)
     for axes in panels:
         axes.set_xscale("log")
@@ -24,7 +24,7 @@ def draw(result: xr.Dataset) -> Figure:
     return figure
 
 
-def _draw_coefficients(axes: Axes, result: xr.Dataset, marker: str) -> None:
+def _draw_coefficients(figure: Figure, axes: Axes, result: xr.Dataset, marker: str) -> None:
     effects = (result["coefficient"] * result["feature_scale"]).values
     sizes, alphas = np.abs(effects).sum(axis=0), result["alpha"].values
     shown = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), _MOST_LINES)]
@@ -40,7 +40,7 @@ def _draw_coefficients(axes: Axes, result: xr.Dataset, marker: str) -> None:
     if lines:
         names = [style.shortened(name, 20) for name in result["feature"].values[named]]
         style.add_legend(
-            axes.figure, handles=lines, labels=names, loc="outside left center", title="Feature"
+            figure, handles=lines, labels=names, loc="outside left center", title="Feature"
         )
 
 

@@ -57,8 +57,8 @@ def screened_path(
             for found in _restricted_path(risk, columns, objectives, point, room):
                 yield found.embedded(columns, p)
             return
-        crowded = np.count_nonzero(point.weights)
-        crowded += _SHARE_THAT_MAY_ENTER * (len(columns) - crowded)
+        used = np.count_nonzero(point.weights)
+        crowded = used + _SHARE_THAT_MAY_ENTER * (len(columns) - used)
         locations = []
         # The columns left out may add a little to each gap.
         stricter = [replace(objective, strictness=0.5) for objective in objectives[:width]]

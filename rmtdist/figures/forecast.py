@@ -10,15 +10,18 @@ from rmtdist.figures import style
 _MOST_POINTS, _POINTS_OF_THE_RUN = 2000, 40
 _HIGHEST = 1e6  # times the first loss: a diverging run would leave no room for its start
 _LOWEST = 1e-16
-_VISIBLE_GAP = 1.01
+_VISIBLE_GAP, _WIDEST_GAP = 1.01, 100
+_MOST_DECADES_LABELLED = 5
 
 
 def draw(result: xr.Dataset) -> Figure:
-    figure, (course, sizes) = style.new_figure(
-        2, title=style.titled("Training forecast", result.attrs), caption=result.attrs["summary"]
-    )
-    _draw_course(course, result)
-    _draw_step_sizes(sizes, result)
+    finals = _drawable(result["predicted_final_loss"], float(result["predicted_loss"][0]))
+    compared = bool(np.isfinite(finals).any())
+    title = style.titled("Training forecast", result.attrs)
+    figure, panels = style.new_figure(1 + compared, title=title, caption=result.attrs["summary"])
+    _draw_course(panels[0], result)
+    if compared:
+        _draw_step_sizes(panels[1], result, finals)
     return figure
 
 
@@ -30,18 +33,21 @@ def _draw_course(axes: Axes, result: xr.Dataset) -> None:
         _drawable(shown[name], start, clip=True) for name in ("lower_bound", "upper_bound")
     )
     if (upper > _VISIBLE_GAP * lower).any():
+        lower = lower.clip(upper.min() / _WIDEST_GAP)
         axes.fill_between(steps, lower, upper, color=style.SKY, linewidth=0, label="Bounds")
     predicted = _drawable(shown["predicted_loss"], start)
     axes.plot(steps, predicted, color=style.BLUE, linewidth=1.2, label="Forecast")
     if "loss" in result:
         run = result["loss"].isel(step=_spread(last, _POINTS_OF_THE_RUN))
-        dots = {"color": style.ORANGE, "markersize": 2.6, "label": "Real run"}
-        axes.plot(run["step"], _drawable(run, start), "o", **dots)
+        losses = _drawable(run, start)
+        axes.plot(run["step"], losses, "o", color=style.ORANGE, markersize=2.6, label="Real run")
     if (needed := float(result["steps_needed"])) <= last:
         axes.axvline(
             needed, color=style.GREY, linewidth=0.9, linestyle=":", label="Gradient at tol"
         )
     axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+    if (decades := len(str(last))) > _MOST_DECADES_LABELLED:
+        axes.set_xticks([0, *10 ** np.arange(1, decades, 2)])
     axes.set_xlim(0, 1.1 * last)
     style.plain_log_ticks(axes.xaxis)
     _scale_losses(axes)
@@ -53,8 +59,7 @@ def _draw_course(axes: Axes, result: xr.Dataset) -> None:
     style.add_legend(axes)
 
 
-def _draw_step_sizes(axes: Axes, result: xr.Dataset) -> None:
-    finals = _drawable(result["predicted_final_loss"], float(result["predicted_loss"][0]))
+def _draw_step_sizes(axes: Axes, result: xr.Dataset, finals: np.ndarray) -> None:
     axes.plot(result["trial_step"], finals, "o-", color=style.BLUE, linewidth=1.2, markersize=2.6)
     marks = [("recommended_step", "Recommended", style.INK, ":")]
     marks += [("largest_step", "Diverges beyond", style.ORANGE, "-")]

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -98,8 +98,7 @@ def forecast(
     del route
     loss = job.trained(outlook.optimizer, dtype) if verify else None
     result = as_dataset(outlook, job.samples, form=form, passes=passes, loss=loss)
-    used = {"momentum": job.optimizer.momentum, "batch_size": job.optimizer.batch_size}
-    used |= {"method": job.optimizer.method, "dtype": dtype}
+    used = asdict(job.optimizer) | {"step": step, "dtype": dtype}
     named = {"target": target if isinstance(target, str) else None}
     parameters = recorded_options(asked.pop("options")) | asked | used | named
     return result.assign_attrs(describe("forecast", parameters))

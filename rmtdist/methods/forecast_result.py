@@ -51,7 +51,7 @@ def as_dataset(
         variables["loss"] = "step", loss
     how = "through the Gram matrix" if form == GRAM else "by Lanczos"
     sentences = [
-        f"{samples.n:,} samples of {samples.p:,} features, in {passes:,} "
+        f"{samples.n:,} samples of {samples.p:,} feature{'s' * (samples.p > 1)}, in {passes:,} "
         f"pass{'es' * (passes > 1)} {how}.",
         *_course(outlook, predicted, doubt),
         _step_sizes(outlook),
@@ -119,7 +119,8 @@ def _course(outlook: Outlook, predicted: np.ndarray, doubt: str | None) -> list[
     reached = f"{end:.4g}"
     if end < outlook.rounding:
         reached = f"under {2 * outlook.rounding:.1g}, the limit of rounding,"
-    sentences = [f"{subject} takes the loss from {start:.4g} to {reached} in {last:,} steps."]
+    taken = f"{last:,} step{'s' * (last != 1)}"
+    sentences = [f"{subject} takes the loss from {start:.4g} to {reached} in {taken}."]
     if last < outlook.steps:
         sentences.append(_past_the_horizon(outlook))
     elif end < start:

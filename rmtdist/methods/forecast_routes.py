@@ -81,7 +81,7 @@ class Route:
         likely = FEWEST_PASSES + 2 * math.sqrt(steps / (1 - optimizer.momentum))
         passes = int(min(likely, max_passes, n + 2, p + 2))
         rate = _PASS_IN_MEMORY if often.plan.form in (IN_PLACE, RESIDENT) else _PASS_ELSEWHERE
-        by_passes = passes * n * p * size * (rate + 2 * (probes - 1))
+        by_passes: float = passes * n * p * size * (rate + 2 * (probes - 1))
         if often.sparse:
             by_passes = passes * (probes + 1) * (_SPARSE_PASS * n * p * often.fill + _BY_VECTOR * p)
         whole = p <= _LARGEST_DIAGONALISED
@@ -115,6 +115,10 @@ class Route:
         )
         return cls(design, plan, most, remembered, probes)
 
+    @property
+    def resolution(self) -> float:
+        return float(np.finfo(self.design.dtype.name).eps)
+
     def estimates(
         self, targets: np.ndarray, *, seed: int, trace: float | None
     ) -> Generator[Estimate]:
@@ -123,7 +127,7 @@ class Route:
         SGD gives the Hessian's ``trace``, which is most of what its noise depends on.
         """
         design, n = self.design, self.design.n
-        start, resolution = targets @ targets / (2 * n), float(np.finfo(design.dtype).eps)
+        start, resolution = targets @ targets / (2 * n), self.resolution
         refined = partial(self._refined, start=start, seed=seed, trace=trace)
         if self.plan.form == LANCZOS:
             normal, gradient = design.normal(), design.transposed_times(targets) / n
@@ -158,7 +162,7 @@ class Route:
         """The gradient may miss the top eigenvector, so random starts share its products."""
         design, probes = self.design, range(1, self.probes + 1)
         random = np.random.default_rng(seed).standard_normal((design.p, self.probes))
-        starts, resolution = np.column_stack([gradient, random]), float(np.finfo(design.dtype).eps)
+        starts, resolution = np.column_stack([gradient, random]), self.resolution
         lanczos = Recurrences(product, starts, remembered=self.remembered, dtype=design.dtype)
         more = FEWEST_PASSES - 2
         with stage("Lanczos steps") as advance:

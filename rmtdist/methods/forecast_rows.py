@@ -52,7 +52,7 @@ class RowSizes(NamedTuple):
         at_identity = s * self.unevenness * self.mean + (1 - s) * counts @ nodes**2 / self.mean
 
         def growth(step: float) -> float:
-            return s * step * counts @ (nodes / (2 - (1 - s) * step * nodes)) - 1
+            return float(s * step * counts @ (nodes / (2 - (1 - s) * step * nodes))) - 1
 
         def doubt(step: float) -> float:
             # The equation also leaves out each eigenvector's effect on its own noise.

@@ -11,6 +11,7 @@ from rmtdist.errors import InputError
 from rmtdist.operators.landmarks import LandmarkFactor
 from rmtdist.operators.options import KernelOptions
 from rmtdist.operators.scaling import Scaling
+from rmtdist.operators.sparse_samples import effective_columns
 from rmtdist.runtime.memory import Budget, Memory
 from rmtdist.runtime.progress import stage
 from rmtdist.runtime.threads import single_threaded_blas
@@ -78,7 +79,7 @@ def checked_accuracy(accuracy: Any, options: KernelOptions) -> float | None:
 
 
 def exact_is_out_of_reach(samples: Samples) -> bool:
-    return samples.n**2 * (samples.p + 60) > _FLOPS_OUT_OF_REACH
+    return samples.n**2 * (effective_columns(samples) + 60) > _FLOPS_OUT_OF_REACH
 
 
 def landmark_factor(
@@ -92,6 +93,8 @@ def landmark_factor(
     """The planned approximation, or why there can be none."""
     if options.kernel != "rbf":
         return "only the rbf kernel has an approximation"
+    if samples.sparse and not exact_is_out_of_reach(samples):
+        return "an approximation would fill the sparse rows out"
     if target == 1:
         return "the target is 1"
     if 2 * _first_rows(samples.n, k) > _SHARE_WORTH_SAMPLING * samples.n:

@@ -25,6 +25,7 @@ from rmtdist.operators.neighbors import (
 )
 from rmtdist.operators.planning import RESIDENT, Demand, plan_without_panels
 from rmtdist.operators.sparse import SparseOperator, SparsePanels
+from rmtdist.operators.sparse_samples import effective_columns
 from rmtdist.runtime.memory import Budget
 from rmtdist.runtime.progress import stage
 from rmtdist.runtime.scheduler import local_threads
@@ -42,7 +43,7 @@ _RECALL_SOUGHT, _GAIN_WORTH_DOUBLING, _MOST_CELLS_SEARCHED = 0.95, 0.02, 64
 
 def exact_graph_is_slow(samples: Samples) -> bool:
     """By the work and not the machine, so that one call has one answer everywhere."""
-    work = samples.n**2 * (samples.p + 30)
+    work = samples.n**2 * (effective_columns(samples) + 30)
     return work > _FLOPS_OF_A_FEW_MINUTES and not searched_by_tree(samples)
 
 

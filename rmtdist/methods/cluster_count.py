@@ -123,11 +123,16 @@ def count_clusters(samples: Samples, options: KernelOptions, memory: Memory) -> 
     rows = np.arange(samples.n)
     if (size := _affordable_rows(samples, Budget.of(memory))) < samples.n:
         rows = np.sort(rng.choice(samples.n, size, replace=False))
-        samples = holding(samples, samples.read(rows))
+        sparse = samples.sparse and samples.sparse.take_rows(rows).loaded()
+        samples = holding(samples, sparse.lazy() if sparse else samples.read(rows))
     if not samples.moments.variance.any():
         raise InputError(f"The {size:,} rows drawn to estimate k are all the same. Give k.")
     spectrum = covariance_spectrum(
-        _dithered(samples, rng), scale=options.scale, components=_MOST_COMPONENTS, memory=memory
+        _dithered(samples, rng),
+        scale=options.scale,
+        components=_MOST_COMPONENTS,
+        memory=memory,
+        whole=True,
     )
     points = spectrum["score"].values[:, : _telling_components(spectrum, samples)]
     points = points / np.abs(points).max()
@@ -138,11 +143,13 @@ def count_clusters(samples: Samples, options: KernelOptions, memory: Memory) -> 
 
 def _affordable_rows(samples: Samples, budget: Budget) -> int:
     size = min(samples.n, _MOST_ROWS)
-    if size < samples.n:  # a sample is a copy
+    if size < samples.n and not samples.sparse:  # a sample is a copy
         room = _SHARE_FOR_THE_SAMPLE * budget.spare / (samples.p * samples.values.dtype.itemsize)
         size = int(np.clip(room, _FEWEST_ROWS, size))
     while size > _FEWEST_ROWS:
         stand_in = np.broadcast_to(np.zeros(1, samples.values.dtype), (size, samples.p))
+        if samples.sparse:
+            stand_in = samples.sparse.take_rows(np.arange(size) * samples.n // size).lazy()
         try:
             chosen = samples if size == samples.n else holding(samples, stand_in)
             plan_gram(chosen, budget, _MOST_COMPONENTS)

@@ -26,15 +26,16 @@ def profile(samples: Samples, labels: np.ndarray, k: int) -> Profile:
     moments, weights = samples.moments, _scattered(samples.p)
     deviation = np.sqrt(moments.variance)
     unit_free = weights / np.where(deviation > 0, deviation, np.inf)
-    parts = [slice(*ends) for ends in pairwise(samples.row_edges.tolist())]
+    parts = [slice(*ends) for ends in pairwise(samples.stored_edges.tolist())]
     tasks = [
         Task(
-            partial(sums_by_label, labels[rows], k, moments.mean, unit_free), (samples.rows(rows),)
+            partial(sums_by_label, labels[rows], k, moments.mean, unit_free),
+            (samples.stored(rows),),
         )
         for rows in parts
     ]
     wave = max(_VALUES_IN_A_WAVE // (k * samples.p), 1)
-    blocks = stream(tasks, title="Describing the clusters", wave=wave, local=samples.in_memory)
+    blocks = stream(tasks, title="Describing the clusters", wave=wave, local=samples.stored_here)
     sums, products = np.zeros((k, samples.p)), np.empty(samples.n)
     for rows, (more, own) in zip(parts, blocks, strict=True):
         sums += more

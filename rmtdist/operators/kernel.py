@@ -25,6 +25,7 @@ from rmtdist.operators.planning import (
     plan_without_panels,
 )
 from rmtdist.operators.scaling import Scaling, scaling_for
+from rmtdist.operators.sparse_samples import SparseLinearKernel, effective_columns, groups_of
 from rmtdist.runtime.memory import Budget, Memory
 from rmtdist.runtime.relay import PIECES_AT_ONCE
 from rmtdist.tiles import kernels
@@ -133,22 +134,26 @@ def kernel_operator(
     n, dtype, keep = samples.n, scaling.preparation.dtype, options.keep_kernel
     mask = _draw_mask(n, options)
     order = mask.order() if mask else None
-    groups = Groups(
+    # Two thin products a pass beat forming the kernel, unless there are few rows.
+    thin = options.kernel == "linear" and not mask
+    thin = thin and (options.form == FACTORED or (options.form is None and n > 2 * _DENSE_SPAN))
+    if thin and samples.sparse and not options.punctured:
+        return SparseLinearKernel(samples, scaling.preparation, budget, vectors)
+    groups = groups_of(
         samples,
         scaling.preparation,
         budget,
         multiple=mask.side if mask else DENSE_MULTIPLE,
         span=min(int(_DENSE_SPAN / math.sqrt(keep)), _WIDEST_MASKED_SPAN),
         order=order,
+        punctured=options.punctured,
     )
     demand = _demand(samples, options, groups, mask, dtype, vectors)
     split = unbiased and options.kernel == "rbf" and mask is not None
     kernel = kernels.rbf_remainder if split else tile_kernel(options)
 
     storage = None
-    # Two thin products a pass beat forming the kernel, unless there are few rows.
-    thin = options.kernel == "linear" and not mask
-    if thin and (options.form == FACTORED or (options.form is None and n > 2 * _DENSE_SPAN)):
+    if thin:
         reason = "a linear kernel is applied as X(XᵀV), and never formed"
         plan = plan_without_panels(demand, budget, FACTORED, reason, 2000 * n * samples.p)
     else:
@@ -222,7 +227,8 @@ def _demand(
     keep = options.keep_kernel
     entry_bytes = dtype.itemsize + (4 / mask.side**2 if mask else 0)
     slowness = (1.3 if mask.side > 1 else 4) if mask else 1
-    flops = (2 * samples.p + _FLOPS_AFTER_THE_INNER_PRODUCT) * slowness * dtype.itemsize / 4
+    columns = samples.p if options.punctured else effective_columns(samples)
+    flops = (2 * columns + _FLOPS_AFTER_THE_INNER_PRODUCT) * slowness * dtype.itemsize / 4
     thinned = f", keeping {100 * keep:.3g}% of it" if mask else ""
     return Demand(
         f"{samples.n:,} × {samples.n:,} {options.name} kernel in {dtype}{thinned}",

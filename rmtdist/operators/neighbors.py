@@ -14,6 +14,7 @@ from rmtdist.operators.layout import Block, homes_of
 from rmtdist.operators.options import KernelOptions
 from rmtdist.operators.planning import RESIDENT, Demand, plan_without_panels
 from rmtdist.operators.sparse import SparseOperator, SparsePanels
+from rmtdist.operators.sparse_samples import effective_columns, groups_of
 from rmtdist.runtime.memory import Budget
 from rmtdist.runtime.scheduler import current_crew, local_threads
 from rmtdist.runtime.tasks import Task, stream
@@ -33,7 +34,7 @@ def neighbor_graph(
     n, others = samples.n, options.neighbors - 1
     if options.neighbors > n:
         raise InputError(f"neighbors={options.neighbors} is more than the {n} samples. Lower it.")
-    cut = partial(Groups, samples, budget=budget, multiple=1, span=_SPAN)
+    cut = partial(groups_of, samples, budget=budget, multiple=1, span=_SPAN)
     groups = cut(preparation)
     demand = Demand(
         f"{n:,} × {n:,} graph of {options.neighbors} neighbours",
@@ -46,7 +47,7 @@ def neighbor_graph(
         vectors=vectors,
     )
     entries, by_tree = graph_entries(n, options.neighbors), searched_by_tree(samples)
-    flops = 2e6 * n + (0 if by_tree else n**2 * (samples.p + 30))
+    flops = 2e6 * n + (0 if by_tree else n**2 * (effective_columns(samples) + 30))
     reason = "the graph is sparse, and distances are dropped once they are searched"
     plan = plan_without_panels(demand, budget, RESIDENT, reason, flops)
 

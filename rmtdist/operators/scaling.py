@@ -89,5 +89,5 @@ def _needs_float64(samples: Samples, options: KernelOptions, scaling: Scaling) -
     if not unsafe(float(((reach * preparation.scale) ** 2).sum())):
         return False
     exact = replace(preparation, dtype=np.dtype(np.float64), keep_data=1.0)
-    blocks = samples.map_rows(exact.squared_norms, title="Reading the data")
+    blocks = samples.map_stored(exact.squared_norms, title="Reading the data")
     return unsafe(max(float(norms.max()) for norms in blocks))

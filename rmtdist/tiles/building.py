@@ -23,6 +23,7 @@ from rmtdist.tiles.lanes import (
     zeros,
 )
 from rmtdist.tiles.masks import Mask
+from rmtdist.tiles.sparse_rows import inner_products
 
 _SHARE_WORTH_A_DENSE_TILE = 0.2
 
@@ -41,8 +42,7 @@ class Rows(NamedTuple):
 
 def dense_tile(kernel: Kernel, rows: Rows, columns: Rows, out: np.ndarray) -> None:
     """Fill ``out`` with the kernel's values."""
-    # NumPy sees when both operands are the same rows, and does half the work.
-    np.matmul(rows.values, columns.values.T, out=out)
+    inner_products(rows.values, columns.values, out)
     values = kernel(out[None], rows.norms[None], columns.norms[None])[0]
     if not np.may_share_memory(values, out):
         out[:] = values

@@ -1,5 +1,7 @@
 """Loops that describe a block of stored rows: by cluster, by component, or by identity."""
 
+from typing import Any
+
 import numpy as np
 
 from rmtdist.tiles.compiled import compiled
@@ -8,9 +10,14 @@ from rmtdist.tiles.rows import readable
 
 
 def sums_by_label(
-    labels: np.ndarray, k: int, mean: np.ndarray, weights: np.ndarray, block: np.ndarray
+    labels: np.ndarray, k: int, mean: np.ndarray, weights: np.ndarray, block: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of the rows less ``mean``: the sum under each label, and each one's product with weights."""
+    if not isinstance(block, np.ndarray):
+        rows, p = np.repeat(labels, np.diff(block.indptr)), len(mean)
+        sums = np.bincount(rows * p + block.indices, block.data, k * p).reshape(k, p)
+        centres = np.outer(np.bincount(labels, minlength=k), mean)
+        return sums - centres, block @ weights - mean @ weights
     return _sums_by_label(readable(block), labels, k, mean, weights)
 
 

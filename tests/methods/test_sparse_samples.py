@@ -110,3 +110,38 @@ def test_kernels_are_those_of_the_dense_table(options):
     kernel, tol = rd.kernel_matrix(matrix, **options), 1e-5 * abs(expected).max()
     assert_allclose(kernel @ vectors, expected, atol=tol)
     assert_allclose(np.asarray(kernel.to_dask()) @ vectors, expected, atol=tol)
+
+
+@pytest.mark.parametrize("kernel", ["knn", "rbf"])
+def test_clusters_come_from_the_stored_entries_alone(kernel, monkeypatch):
+    matrix = counts(words=60).tocsr().astype(float)
+    matrix.data = np.log1p(matrix.data) + np.random.default_rng(0).random(matrix.nnz) / 10
+    options = {"kernel": kernel, "transform": "unit-rows", "labels": np.arange(700) % 3}
+    expected = rd.cluster(matrix.toarray(), 3, **options)
+    filled_out, at = [], sparse.SparseRows.at
+    monkeypatch.setattr(sparse.SparseRows, "__call__", None)
+    monkeypatch.setattr(
+        sparse.SparseRows, "at", lambda self, rows: filled_out.append(len(rows)) or at(self, rows)
+    )
+    found = rd.cluster(matrix, 3, **options)
+    assert sum(filled_out) < 10
+    assert found.ari > 0.9
+    assert_array_equal(found.label, expected.label)
+    assert_allclose(found.eigenvalue, expected.eigenvalue, rtol=1e-4)
+    assert_allclose(found.marker_effect, expected.marker_effect)
+
+
+def test_k_is_estimated_from_sparse_rows(monkeypatch):
+    monkeypatch.setattr("rmtdist.methods.cluster_count._MOST_ROWS", 300)
+    found = rd.cluster(counts(words=60), transform="unit-rows", labels=np.arange(700) % 3)
+    assert (found.k, found.count_rows) == (3, 300)
+    assert found.ari > 0.9
+
+
+@pytest.mark.full
+@pytest.mark.usefixtures("workers")
+def test_workers_find_the_same_clusters():
+    matrix = counts(words=60)
+    found = rd.cluster(matrix, 3, kernel="rbf", transform="unit-rows", labels=np.arange(700) % 3)
+    assert found.ari > 0.9
+    assert_allclose(rd.spectrum(matrix).eigenvalue.sum(), matrix.toarray().var(0, ddof=1).sum())

@@ -31,6 +31,7 @@ MODULES = {
     "robust": "covariance",
     "sparse-pca": "sparse_pca",
     "cut": "cuts",
+    "nmf": "nmf",
     "lasso-tall": "lasso",
     "lasso-wide": "lasso",
 }

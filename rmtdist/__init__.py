@@ -7,9 +7,11 @@ from rmtdist.errors import ComputationError, ConvergenceError, InputError, Rmtdi
 
 # Names load on first use, so that `import rmtdist` and `rmtdist --help` stay quick.
 _HOMES = {
+    "GraphCut": "methods.set_functions",
     "adjacency_matrix": "operators.adjacency",
     "as_operator": "operators",
     "assign": "methods.assigning",
+    "choose_kernel": "methods.kernel_choice",
     "cluster": "methods.clustering",
     "communities": "methods.communities",
     "covariance": "methods.covariance",
@@ -20,6 +22,7 @@ _HOMES = {
     "kernel_pca": "methods.kernel_pca",
     "kernel_ridge": "methods.kernel_ridge",
     "learn_dictionary": "methods.dictionary",
+    "lovasz_extension": "methods.set_functions",
     "lssvm": "methods.lssvm",
     "max_cut": "methods.max_cut",
     "minimize_submodular": "methods.submodular",
@@ -30,6 +33,8 @@ _HOMES = {
     "open_samples": "data",
     "pca": "methods.pca",
     "plot": "figures",
+    "predict": "methods.predicting",
+    "random_feature_errors": "methods.random_feature_errors",
     "random_feature_ridge": "methods.random_features",
     "regularization_path": "methods.regularization",
     "ridge": "methods.ridge",
@@ -40,6 +45,8 @@ _HOMES = {
     "spectral_density": "methods.density",
     "spectrum": "methods.spectrum",
     "sweep": "sweeps",
+    "total_variation_prox": "solvers.total_variation",
+    "transform": "methods.predicting",
 }
 _PACKAGES = ("data", "estimators", "operators", "theory")
 

@@ -1,8 +1,10 @@
 """Predictions of random matrix theory, as vectorised functions and SciPy-style distributions."""
 
+from rmtdist.theory.activations import expected_kernel
 from rmtdist.theory.budget import Baselines, Split, best_split, equal_cost_alignments
 from rmtdist.theory.classical import MarchenkoPastur, Semicircle
 from rmtdist.theory.covariance import GeneralCovariance
+from rmtdist.theory.echo_state import EchoStateNetwork, memory_curve, recall_errors
 from rmtdist.theory.graph_blocks import BlockSpectrum, block_model_spectrum, sparse_threshold
 from rmtdist.theory.graph_degrees import (
     AlphaEstimate,
@@ -12,6 +14,16 @@ from rmtdist.theory.graph_degrees import (
     scaled_bulk,
 )
 from rmtdist.theory.graph_laws import GraphLaw, LAlphaLaw
+from rmtdist.theory.kernel_classifiers import (
+    Contrast,
+    best_kernel,
+    centered_kernel_scores,
+    lssvm_scores,
+    propagation_scores,
+)
+from rmtdist.theory.kernel_clustering import kernel_spikes, shape_spike
+from rmtdist.theory.kernel_expansion import QuadraticKernel, concentration_point, expand_kernel
+from rmtdist.theory.kernel_mixture import Mixture, random_equivalent
 from rmtdist.theory.law import Law, SpectralLaw
 from rmtdist.theory.mixtures import ClassSpikes, class_spikes, required_alignment, two_class_error
 from rmtdist.theory.puncturing import (
@@ -25,6 +37,7 @@ from rmtdist.theory.puncturing import (
     punctured_strength,
     punctured_threshold,
 )
+from rmtdist.theory.random_features import RandomFeatures
 from rmtdist.theory.spikes import (
     spike_alignment,
     spike_location,
@@ -32,6 +45,7 @@ from rmtdist.theory.spikes import (
     spike_strength,
     spike_threshold,
 )
+from rmtdist.theory.thresholding import thresholded_edge
 from rmtdist.theory.tracy_widom import TracyWidom, top_eigenvalue_pvalue, top_eigenvalue_scaling
 
 __all__ = [
@@ -39,23 +53,37 @@ __all__ = [
     "Baselines",
     "BlockSpectrum",
     "ClassSpikes",
+    "Contrast",
+    "EchoStateNetwork",
     "GeneralCovariance",
     "GraphLaw",
     "LAlphaLaw",
     "Law",
     "MarchenkoPastur",
+    "Mixture",
     "PuncturedEstimate",
     "PuncturedLaw",
+    "QuadraticKernel",
+    "RandomFeatures",
     "Semicircle",
     "SpectralLaw",
     "Split",
     "TracyWidom",
+    "best_kernel",
     "best_split",
     "block_model_spectrum",
+    "centered_kernel_scores",
     "class_spikes",
+    "concentration_point",
     "equal_cost_alignments",
     "estimate_alpha",
+    "expand_kernel",
+    "expected_kernel",
+    "kernel_spikes",
     "l_alpha_bulk",
+    "lssvm_scores",
+    "memory_curve",
+    "propagation_scores",
     "punctured_alignment",
     "punctured_edge",
     "punctured_eigenvalue",
@@ -63,15 +91,19 @@ __all__ = [
     "punctured_estimate",
     "punctured_strength",
     "punctured_threshold",
+    "random_equivalent",
+    "recall_errors",
     "regularized_bulk",
     "required_alignment",
     "scaled_bulk",
+    "shape_spike",
     "sparse_threshold",
     "spike_alignment",
     "spike_location",
     "spike_sample_alignment",
     "spike_strength",
     "spike_threshold",
+    "thresholded_edge",
     "top_eigenvalue_pvalue",
     "top_eigenvalue_scaling",
     "two_class_error",

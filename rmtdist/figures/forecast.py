@@ -33,8 +33,9 @@ def _draw_course(axes: Axes, result: xr.Dataset) -> None:
         _drawable(shown[name], start, clip=True) for name in ("lower_bound", "upper_bound")
     )
     if (upper > _VISIBLE_GAP * lower).any():
-        lower = lower.clip(upper.min() / _WIDEST_GAP)
-        axes.fill_between(steps, lower, upper, color=style.SKY, linewidth=0, label="Bounds")
+        lower = lower.clip(cut := upper.min() / _WIDEST_GAP)
+        band = axes.fill_between(steps, lower, upper, color=style.SKY, linewidth=0, label="Bounds")
+        band.sticky_edges.y[:] = [cut]  # the cut is no bound, so it must meet the axis
     predicted = _drawable(shown["predicted_loss"], start)
     axes.plot(steps, predicted, color=style.BLUE, linewidth=1.2, label="Forecast")
     if "loss" in result:

@@ -41,6 +41,7 @@ _HOMES = {
     "run_workflow": "sweeps",
     "save_results": "results",
     "semi_supervised": "methods.semi_supervised",
+    "sparse_codes": "methods.dictionary",
     "sparse_pca": "methods.sparse_pca",
     "spectral_density": "methods.density",
     "spectrum": "methods.spectrum",

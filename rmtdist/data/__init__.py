@@ -9,6 +9,7 @@ from rmtdist.data.opening import open_like, open_samples, recorded_options, spli
 
 if TYPE_CHECKING:
     from rmtdist.data.graphs import Graph, Strip, block_model, open_graph, planted_partition
+    from rmtdist.data.least_squares import spiked_least_squares
 
 __all__ = [
     "Graph",
@@ -21,13 +22,15 @@ __all__ = [
     "open_samples",
     "planted_partition",
     "recorded_options",
+    "spiked_least_squares",
     "spiked_model",
     "split_options",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    # Graphs load on first use: they bring numba and SciPy, which reading a table does not need.
+    # These load on first use: they bring numba and SciPy, which reading a table does not need.
     if name in __all__:
-        return getattr(import_module("rmtdist.data.graphs"), name)
+        home = "least_squares" if name == "spiked_least_squares" else "graphs"
+        return getattr(import_module(f"{__name__}.{home}"), name)
     raise AttributeError(f"module 'rmtdist.data' has no attribute {name!r}")

@@ -21,6 +21,7 @@ _MODULES = {
     "cluster": "rmtdist.figures.cluster",
     "communities": "rmtdist.figures.communities",
     "covariance": "rmtdist.figures.covariance",
+    "dictionary": "rmtdist.figures.dictionary",
     "forecast": "rmtdist.figures.forecast",
     "max_cut": "rmtdist.figures.max_cut",
     "regularization_path": "rmtdist.figures.regularization",

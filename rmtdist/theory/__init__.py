@@ -47,6 +47,7 @@ from rmtdist.theory.spikes import (
 )
 from rmtdist.theory.thresholding import thresholded_edge
 from rmtdist.theory.tracy_widom import TracyWidom, top_eigenvalue_pvalue, top_eigenvalue_scaling
+from rmtdist.theory.training import SpikedLeastSquares
 
 __all__ = [
     "AlphaEstimate",
@@ -67,6 +68,7 @@ __all__ = [
     "RandomFeatures",
     "Semicircle",
     "SpectralLaw",
+    "SpikedLeastSquares",
     "Split",
     "TracyWidom",
     "best_kernel",

@@ -30,6 +30,7 @@ _LEAST_PROBES = 2
 _SHARE_OF_ESTIMATION_ERROR = 0.003
 _LOOSEST_TOL, _TOL_AT_THE_FLOOR, _TIGHTEST_FLOAT32_TOL = 0.05, 0.05, 1e-5
 _ROUNDING_UNITS = 40
+_GAIN_WORTH_FLOAT64 = 0.99
 
 
 type Loss = Callable[[np.ndarray], np.ndarray]
@@ -84,12 +85,18 @@ def kernel_path(
     with closing(solver.steps()) as steps:
         stop = alphas is None and isinstance(solver, _Iterated)
         path, left_out = _collected(steps, n, loss, stop=stop)
-    if solver.too_coarse and (alphas is not None or path is None or path.best < 2):
+    if solver.too_coarse and (alphas is not None or path is None or _still_falling(path)):
         del solver  # the kernel in float32 must go before the next is planned
         return kernel_path(model.in_float64(), targets, alphas, tol, loss)
     assert path is not None
     intercepts = offsets - solver.means @ path.coefficients
     return KernelFit(solver.model, path, intercepts, left_out, solver.passes)
+
+
+def _still_falling(path: RidgePath) -> bool:
+    """Whether smaller penalties promise enough to pay for a kernel of twice the size."""
+    errors = path.predicted_error.sum(axis=1)
+    return len(errors) < 2 or bool(errors[0] < _GAIN_WORTH_FLOAT64 * errors[1:].min())
 
 
 def _collected(

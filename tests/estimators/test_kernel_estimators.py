@@ -20,7 +20,7 @@ KERNELS = [{}, {"kernel": "rbf", "gamma": 0.1}, {"kernel": "poly", "gamma": 0.2,
 @pytest.mark.parametrize(
     ("estimator", "grid"),
     [
-        (KernelRidge(), {"alpha": [0.1, 1.0]}),
+        pytest.param(KernelRidge(), {"alpha": [0.1, 1.0]}, marks=pytest.mark.full),
         (PCA(), {"n_components": [1, 2]}),
         pytest.param(LSSVC(), {"C": [0.1, 1.0]}, marks=pytest.mark.full),
         pytest.param(KernelPCA(2, kernel="rbf"), {"gamma": [0.1, 1.0]}, marks=pytest.mark.full),

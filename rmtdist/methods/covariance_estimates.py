@@ -46,7 +46,7 @@ def maronna(rows: Rows, alpha: float | None, tol: float) -> Estimate:
 
 
 def regularized_tyler(rows: Rows, shrinkage: float | None, tol: float) -> Estimate:
-    share = scatter.best_identity_share(rows) if shrinkage is None else None
+    share = scatter.best_identity_share(rows) if shrinkage is None else 1.0
     fit = scatter.regularized_tyler(rows, shrinkage=shrinkage, share=share, tol=tol)
     values, vectors = rows.eigenpairs(_of_typical_rows(rows, fit, fit.distances))
     share, rho = fit.identity_share, scatter.shrinkage_of(values, fit.identity_share)

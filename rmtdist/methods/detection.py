@@ -46,7 +46,7 @@ def detect(
     rows = Rows(table, center=False, own_units=False, history=scatter.HISTORY)
     rows.refuse_constant_columns("Every sensor must have noise")
     rows.settle_ties(rows.moments().distances, leave_out=True)
-    share = min(scatter.best_identity_share(rows), _MOST_SHARE) if shrinkage is None else None
+    share = min(scatter.best_identity_share(rows), _MOST_SHARE) if shrinkage is None else 1.0
     fit = scatter.regularized_tyler(rows, shrinkage=shrinkage, share=share)
     values, vectors = rows.eigenpairs(fit.scatter / rows.units[0] ** 2)
     rho = scatter.shrinkage_of(values, fit.identity_share)

@@ -47,7 +47,7 @@ def minimum_variance(
     rows = Rows(table, center=center, own_units=False, history=scatter.HISTORY)
     rows.refuse_constant_columns("An asset without risk would take the whole portfolio")
     rows.settle_ties(rows.moments().distances, leave_out=True)
-    share = None
+    share = 1.0
     if shrinkage is None:
         # The weights hardly depend on the share, so one rough fit ranks them all.
         choices = _Portfolios(rows, scatter.reweighted(rows))

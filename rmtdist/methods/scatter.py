@@ -6,7 +6,7 @@ Call `Rows.settle_ties` first.
 from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -68,16 +68,17 @@ def maronna(rows: Rows, *, alpha: float | None = None, tol: float = TOL) -> tupl
 
 
 def regularized_tyler(
-    rows: Rows, *, shrinkage: float | None = None, share: float | None = None, tol: float = TOL
+    rows: Rows, *, shrinkage: float | None = None, share: float = 1.0, tol: float = TOL
 ) -> Fit:
     """Give ρ as ``shrinkage``, or else the identity's ``share`` of the trace.
 
     Each fixes the other at the solution, so the best ρ needs no search. Any share has a solution.
     """
-    if shrinkage is not None:
-        tyler_slack(ratio=rows.p / rows.freedom, shrinkage=shrinkage)
-    rule = partial(_share_for, shrinkage, rows.p) if share is None else lambda _: share
-    return _solved(rows, tol, _TYLER, _scale_free_level(rows), rule)
+    level = _scale_free_level(rows)
+    if shrinkage is None:
+        return _solved(rows, tol, _TYLER, level, lambda _: share)
+    tyler_slack(ratio=rows.p / rows.freedom, shrinkage=shrinkage)
+    return _solved(rows, tol, _TYLER, level, partial(_share_for, shrinkage, rows.p))
 
 
 def reweighted(rows: Rows) -> Fit:
@@ -252,9 +253,8 @@ class _Anderson:
         cosines = products / sizes / sizes[:, None] + 1e-10 * np.eye(len(sizes))
         mix = np.linalg.solve(cosines, 1 / sizes) / sizes
         mix /= mix.sum()
-        return _Point(
-            *(
-                sum(map(np.multiply, mix, each, strict=True))
-                for each in zip(*self._points, strict=True)
-            )
+        center, shape = (
+            reduce(np.add, map(np.multiply, mix, each, strict=True))
+            for each in zip(*self._points, strict=True)
         )
+        return _Point(center, shape)

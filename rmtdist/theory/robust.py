@@ -11,6 +11,7 @@ regularised Tyler ``Ĉ = (1 - ρ)·mean(xxᴴ/q) + ρI``, where ρ is ``shrinkag
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -46,7 +47,8 @@ class Maronna:
 
     def left_out(self, distance: ArrayLike) -> Floats:
         """``g(q) = q/(1 - c·q·u(q))``: its distance from the others, which estimates τγ."""
-        return distance / (1 - self.ratio * self.weight(distance) * distance)
+        q = np.asarray(distance)
+        return q / (1 - self.ratio * self.weight(q) * q)
 
     def equivalent_weight(self, left_out: ArrayLike) -> Floats:
         """``v(y) = u(g⁻¹(y))``."""
@@ -78,7 +80,9 @@ class Maronna:
         spectra, gammas = np.array([np.ones_like(relative), relative]), np.ones(2)
         for _ in range(_MOST_STEPS):
             v = self.equivalent_weight(gammas)
-            mixture = ([1 - epsilon, epsilon] * v / (1 + self.ratio * gammas * v)) @ spectra
+            mixture = (
+                np.array([1 - epsilon, epsilon]) * v / (1 + self.ratio * gammas * v)
+            ) @ spectra
             gammas, before = (spectra / mixture).mean(axis=1), gammas
             if np.allclose(gammas, before, rtol=1e-11, atol=0):
                 return self.equivalent_weight(gammas)
@@ -96,7 +100,7 @@ class RegularizedTyler:
     """
 
     def __init__(self, covariance: ArrayLike, *, ratio: float, shrinkage: float) -> None:
-        self._values, self._vectors = np.linalg.eigh(covariance)
+        self._values, self._vectors = np.linalg.eigh(np.asarray(covariance))
         values = positive("The covariance's eigenvalues", self._values)
         c, rho = single("ratio", positive("ratio", ratio)), shrinkage
         slack = tyler_slack(ratio=c, shrinkage=rho)
@@ -202,10 +206,13 @@ def source_estimates(
         return 1 - np.mean((t / (u - t)) ** 2) / c
 
     least = top * (1 + positive_root(lambda gap: calm(top * (1 + gap))))
+
+    def overshoot(seen: float, gap: float) -> float:
+        return location(least * (1 + gap)) / seen - 1
+
     powers, gains = np.zeros((2, len(values)))
     for index in np.flatnonzero(values > location(least)):
-        seen = values[index]
-        u = least * (1 + positive_root(lambda gap, x=seen: location(least * (1 + gap)) / x - 1))
+        u = least * (1 + positive_root(partial(overshoot, values[index])))
         f = u / (u - t)
         powers[index] = c * u / np.mean(v * f)
         gains[index] = np.mean(v * f * f) / (np.mean(v * f) * calm(u))

@@ -41,7 +41,7 @@ def fit_spikes(eigenvalues: ArrayLike, *, n_samples: int) -> SpikedFit:
     Pure noise shows a spike once in a hundred draws. A wider bulk is read as many spikes.
     """
     values, n = np.sort(_checked(eigenvalues))[::-1], whole_number("n_samples", n_samples)
-    p, rank = len(values), np.count_nonzero(values)
+    p, rank = len(values), int(np.count_nonzero(values))
     fit = SpikedFit(float(values.mean()), np.empty(0))
     for k in range(1, min(n, rank) - 1):
         center, scale = top_eigenvalue_scaling(n - k + 1, p - k + 1)
@@ -111,7 +111,7 @@ def analytical_shrinkage(eigenvalues: ArrayLike, *, n_samples: int) -> Floats:
     With p ≤ n, a zero eigenvalue is an exact relation among the columns, and stays zero.
     """
     values, n = _checked(eigenvalues), whole_number("n_samples", n_samples)
-    rank, unit = min(np.count_nonzero(values), n), values.mean()
+    rank, unit = min(int(np.count_nonzero(values)), n), values.mean()
     null, order = np.split(np.argsort(values), [-rank])
     seen = values[order] / unit
     n, p = (n, rank) if len(values) <= n else (rank, len(values))
@@ -137,7 +137,7 @@ def least_shrinkage_loss(population: ArrayLike, *, ratio: float) -> float:
     kept = (1 - law.atom) * np.mean((best - law.mean()) ** 2)
     if law.atom:  # the null directions share what is left of the trace
         kept += ((1 - law.atom) * (best.mean() - law.mean())) ** 2 / law.atom
-    return float(np.var(population) - kept)
+    return float(np.asarray(population).var() - kept)
 
 
 def _calibrated(seen: Floats, shrunk: Floats, n: int) -> Floats:
@@ -187,7 +187,7 @@ def _near_zero(seen: Floats, n: int, p: int, reach: float) -> float:
     """
     inverse = 1 / (seen + reach)
     left = 1 - seen @ inverse / n
-    return seen @ inverse**2 / left**2 / (inverse @ inverse + (p - len(seen)) / reach**2)
+    return float(seen @ inverse**2 / left**2 / (inverse @ inverse + (p - len(seen)) / reach**2))
 
 
 def _checked(eigenvalues: ArrayLike) -> Floats:

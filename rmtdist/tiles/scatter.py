@@ -39,7 +39,10 @@ class Whitening:
         if matrix.dtype.kind == "c":
             rows = as_complex(rows)
         y = np.empty((len(rows), len(matrix)), matrix.dtype)
-        np.subtract(rows[:, self.columns], self.center, out=y, casting="same_kind")
+        if self.center.any():
+            np.subtract(rows[:, self.columns], self.center, out=y, casting="same_kind")
+        else:
+            y[:] = rows[:, self.columns]
         if matrix.ndim == 1:
             return np.multiply(y, matrix, out=y)
         if len(matrix) != matrix.shape[1]:

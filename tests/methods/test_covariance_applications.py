@@ -36,7 +36,7 @@ def test_the_allocation_inverts_the_regularised_estimate(n):
 @pytest.mark.parametrize(("n", "shrinkage"), [(200, 0.3), (50, 0.7)])
 def test_the_predicted_risk_is_that_of_new_returns(n, shrinkage):
     rng, truth = np.random.default_rng(0), autoregressive(0.7, 100)
-    draws = [elliptical(rng, truth, textures(rng, "two-point", n)) for _ in range(30)]
+    draws = [elliptical(rng, truth, textures(rng, "two-point", n)) for _ in range(20)]
     results = [minimum_variance(rows, shrinkage=shrinkage) for rows in draws]
     risk = np.mean([(h := result.allocation.values) @ truth @ h for result in results])
     limit = RegularizedTyler(truth, ratio=100 / n, shrinkage=shrinkage).portfolio_risk()

@@ -29,6 +29,7 @@ MODULES = {
     "forecast": "forecast",
     "random-features": "random_features",
     "robust": "covariance",
+    "robust-outliers": "covariance",
     "sparse-pca": "sparse_pca",
     "cut": "cuts",
     "nmf": "nmf",

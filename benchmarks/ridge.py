@@ -35,11 +35,9 @@ def errors(problem, predictions):
 
 
 def ours(problem):
-    from rmtdist.methods.predicting import predict
-
     options = {"alpha": _ALPHAS, "gamma": problem.gamma, "intercept": False}
     result = rd.kernel_ridge(problem.images, problem.targets, **options)
-    return predict(result, problem.new, alpha=_ALPHAS).values
+    return rd.predict(result, problem.new, alpha=_ALPHAS).values
 
 
 def kernels(problem):

@@ -5,7 +5,6 @@ from sklearn.decomposition import PCA, KernelPCA
 
 import rmtdist as rd
 from rmtdist.methods import gram_plan
-from rmtdist.methods.predicting import transform
 
 
 def spiked(n, p, strengths=(8, 3), seed=0):
@@ -36,7 +35,7 @@ def test_pca_of_sparse_rows_is_scikit_learns(side, components, monkeypatch):
     result, theirs = rd.pca(rows, components), PCA(components).fit(rows.toarray())
     np.testing.assert_allclose(result.variance_share, theirs.explained_variance_ratio_, rtol=1e-6)
     np.testing.assert_allclose(result.score, theirs.transform(rows.toarray()), atol=1e-2)
-    np.testing.assert_allclose(transform(result, rows), result.score, atol=1e-2)
+    np.testing.assert_allclose(rd.transform(result, rows), result.score, atol=1e-2)
 
 
 def test_a_loud_column_does_not_hide_the_spikes():
@@ -62,4 +61,4 @@ def test_kernel_pca_by_products_is_scikit_learns(tmp_path):
     theirs = KernelPCA(2, kernel="rbf", gamma=0.02, eigen_solver="dense").fit(rows)
     result = rd.open_results(tmp_path / "fit.zarr")
     np.testing.assert_allclose(result.eigenvalue, theirs.eigenvalues_, rtol=1e-5)
-    np.testing.assert_allclose(transform(result, new), theirs.transform(new), atol=1e-4)
+    np.testing.assert_allclose(rd.transform(result, new), theirs.transform(new), atol=1e-4)

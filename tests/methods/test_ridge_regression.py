@@ -9,7 +9,6 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import rmtdist as rd
 from rmtdist.methods import kernel_path
-from rmtdist.methods.predicting import predict
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.standard_normal((2, 640, 6))
@@ -35,7 +34,7 @@ def test_ridge_is_scikit_learns_with_its_leave_one_out_error(shape, intercept):
     theirs.fit(rows, targets)
     assert result.best_alpha == theirs.alpha_
     np.testing.assert_allclose(result.predicted_error.T, theirs.cv_results_.mean(axis=0), rtol=1e-5)
-    np.testing.assert_allclose(predict(result, rows[:5] + 1), theirs.predict(rows[:5] + 1))
+    np.testing.assert_allclose(rd.predict(result, rows[:5] + 1), theirs.predict(rows[:5] + 1))
 
 
 def test_ridge_keeps_a_quiet_column_beside_a_loud_one():
@@ -59,7 +58,7 @@ def test_ridge_takes_sparse_rows(shape):
     rows = sparse.random_array(shape, density=0.05, rng=1, format="csr")
     target = Y[: shape[0]]
     expected = Ridge(0.5).fit(rows.toarray(), target).predict(rows.toarray())
-    np.testing.assert_allclose(predict(rd.ridge(rows, target, alpha=0.5), rows), expected)
+    np.testing.assert_allclose(rd.predict(rd.ridge(rows, target, alpha=0.5), rows), expected)
 
 
 def test_wide_sparse_rows_are_solved_by_products(monkeypatch):
@@ -82,7 +81,7 @@ def test_kernel_ridge_solves_the_bordered_system(options):
     for alpha in ALPHAS:
         *weights, intercept = bordered(rbf_kernel(rows, gamma=0.1), alpha)[:, :-1] @ target
         expected = rbf_kernel(NEW, rows, gamma=0.1) @ weights + intercept
-        np.testing.assert_allclose(predict(result, NEW, alpha=alpha), expected, atol=1e-6)
+        np.testing.assert_allclose(rd.predict(result, NEW, alpha=alpha), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("alpha", [0.1, [0.1, 1.0]], ids=["factorised", "diagonalised"])
@@ -99,7 +98,7 @@ def test_stopping_early_costs_no_accuracy_and_the_error_is_still_known():
     exact, early = (rd.kernel_ridge(X, Y, alpha=ALPHAS, **each) for each in ({}, ITERATED))
     tight = rd.kernel_ridge(X, Y, alpha=ALPHAS, tol=1e-6, **ITERATED)
     assert early.passes < 0.7 * tight.passes
-    moved = predict(early, NEW, alpha=ALPHAS) - predict(exact, NEW, alpha=ALPHAS)
+    moved = rd.predict(early, NEW, alpha=ALPHAS) - rd.predict(exact, NEW, alpha=ALPHAS)
     assert ((moved**2).mean("sample") < 0.01 * exact.predicted_error).all()
     np.testing.assert_allclose(early.predicted_error, exact.predicted_error, rtol=0.2)
     np.testing.assert_allclose(early.degrees_of_freedom, exact.degrees_of_freedom, rtol=0.15)
@@ -117,7 +116,7 @@ def test_a_target_without_noise_gets_the_precision_that_it_needs():
     target, truth = (np.sin(rows[:, 0]) for rows in (X, NEW / 2))
     result = rd.kernel_ridge(X[:, :2], target, **ITERATED)
     assert result.attrs["dtype"] == "float64"
-    np.testing.assert_allclose(predict(result, NEW[:, :2] / 2), truth, atol=1e-4)
+    np.testing.assert_allclose(rd.predict(result, NEW[:, :2] / 2), truth, atol=1e-4)
 
 
 @pytest.mark.full
@@ -132,7 +131,7 @@ def test_workers_give_scikit_learns_fit(workers):
         **ITERATED,
     )
     expected = KernelRidge(1, kernel="rbf", gamma=0.1).fit(X, Y).predict(NEW)
-    np.testing.assert_allclose(predict(result, NEW), expected, atol=1e-3)
+    np.testing.assert_allclose(rd.predict(result, NEW), expected, atol=1e-3)
 
 
 def test_stored_results_predict_as_fresh_ones(tmp_path):
@@ -142,7 +141,7 @@ def test_stored_results_predict_as_fresh_ones(tmp_path):
     for method, target in ((rd.ridge, targets), (rd.kernel_ridge, targets), (rd.lssvm, names)):
         result, place = method(table, target), tmp_path / f"{method.__name__}.zarr"
         rd.save_results(result, place)
-        stored, fresh = predict(place, table[list("fedcba")]), predict(result, table)
+        stored, fresh = rd.predict(place, table[list("fedcba")]), rd.predict(result, table)
         assert stored.values.tolist() == fresh.values.tolist()
     assert set(fresh.values) == {"up", "down"}
 
@@ -155,7 +154,7 @@ def test_lssvm_corrects_the_threshold_between_unequal_classes(options):
     rows[truth, 0] += 3
     result = rd.lssvm(rows[:512], truth[:512], gamma=0.5 / p, alpha=512, **options)
     # The large-dimensional limit is 0.096, and the sign of the score loses the smaller class.
-    assert (predict(result, rows[512:]) != truth[512:]).mean() == pytest.approx(0.096, abs=0.025)
+    assert (rd.predict(result, rows[512:]) != truth[512:]).mean() == pytest.approx(0.096, abs=0.025)
     assert result.predicted_error == pytest.approx(0.096, abs=0.04)
     assert result.predicted_plain_error == 0.25
 
@@ -169,7 +168,7 @@ def test_lssvm_claims_nothing_of_a_kernel_that_links_no_rows():
 def test_lssvm_separates_several_classes_and_knows_its_error():
     truth, new_truth = (np.digitize(rows[:, 0] * rows[:, 1], [-0.3, 0.3, 1]) for rows in (X, NEW))
     result = rd.lssvm(X, truth)
-    error = (predict(result, NEW) != new_truth).mean().item()
+    error = (rd.predict(result, NEW) != new_truth).mean().item()
     assert error < 0.3
     assert result.predicted_error == pytest.approx(error, abs=0.06)
 
@@ -186,8 +185,8 @@ def test_lssvm_separates_several_classes_and_knows_its_error():
         (lambda: rd.kernel_ridge(X[:50] > 1, Y[:50], alpha=1e-20), "singular to rounding"),
         (lambda: rd.lssvm(X, np.zeros(640)), "one class"),
         (lambda: rd.lssvm(X, Y), "use kernel_ridge"),
-        (lambda: predict(rd.ridge(X, Y, alpha=1), NEW, alpha=2), "no fit at alpha=2"),
-        (lambda: predict(rd.kernel_ridge(X[:9], Y[:9], kernel=np.cos), NEW), "Pass it again"),
+        (lambda: rd.predict(rd.ridge(X, Y, alpha=1), NEW, alpha=2), "no fit at alpha=2"),
+        (lambda: rd.predict(rd.kernel_ridge(X[:9], Y[:9], kernel=np.cos), NEW), "Pass it again"),
     ],
 )
 def test_bad_input_names_its_cause(call, message):

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_SECONDS_WORTH_REPEATING = 45
+_SECONDS_WORTH_REPEATING = 12
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Benchmark:
     """The input, or a small one that loads each side's code first."""
     quality: Callable[[Any, Any], str]
     sides: dict[str, Side] = field(default_factory=dict)
+    first_call: bool = False
+    """Whether to time the compilation too."""
 
 
 class Measurement(NamedTuple):
@@ -87,7 +89,7 @@ def _measure_afresh(benchmark: str, side: str, *extra: str, **env: str) -> Measu
 
 
 def compare(name: str, benchmark: Benchmark, sides: list[str], repeats: int) -> str:
-    """A Markdown table of median times. A side that takes over 45 s runs once."""
+    """A Markdown table of median times. A side that takes over 12 s runs once."""
     runs: dict[str, list[Measurement]] = {side: [] for side in sides}
     failures = {}
     for _ in range(repeats):
@@ -118,7 +120,8 @@ def compare(name: str, benchmark: Benchmark, sides: list[str], repeats: int) -> 
             f"| {side} | {medians[side]:.3g} s | {peak:.2f} GB | {done[0].quality} | "
             + _against_target(ratio, benchmark.sides[side])
         )
-    return "\n".join([*lines, "", _first_call(name, sides[0], runs[sides[0]])])
+    first = [_first_call(name, sides[0], runs[sides[0]])] if benchmark.first_call else []
+    return "\n".join([*lines, "", *first])
 
 
 def _against_target(ratio: float, side: Side) -> str:

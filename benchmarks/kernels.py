@@ -99,6 +99,7 @@ BENCHMARKS = {
             "scikit-learn": Side(peers.scikit_learn_rbf, 10, gigabytes=11),
             "dask-ml, 100 landmarks": Side(peers.dask_ml),
         },
+        first_call=True,
     ),
     "out-of-core": Benchmark(
         f"{_EXACT.format(60_000)}, in 2 GB. The floor is n²p flops and one write of the panels.",

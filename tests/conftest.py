@@ -11,6 +11,10 @@ settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# The hub's HTTP client overflows on a timeout of more than 24 days, which some mirrors ask for.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > 86_400:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = "86400"
+
 DEBIAN_DATA = Path("/usr/share/datasets")
 
 

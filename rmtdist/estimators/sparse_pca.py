@@ -56,7 +56,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def transform(self, X: Any) -> np.ndarray:
         rows = self._named(self._new_rows(X))
-        return transform(self.result_.assign_attrs(kind="pca"), rows, memory=self.memory).values
+        return transform(self.result_, rows, memory=self.memory).values
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

@@ -78,7 +78,7 @@ def lssvm(
     fit = kernel_path(model, targets, alphas, tol, partial(_unexplained, targets))
     # Were there no signal at all, the errors of estimated leverages would pass for one.
     blind = fit.passes > 0 and _is_blind(fit.model)
-    scores = _scores(targets, fit.left_out) * (not blind)
+    scores = _telling(_scores(targets, fit.left_out), targets) * (not blind)
     plain = _Rule(contrasts.T, np.bincount(codes) / n)
     rule = min(_gaussian_rule(scores, codes), plain, key=lambda rule: rule.error(scores, codes))
     error, best = rule.error(scores, codes), fit.path.best
@@ -120,11 +120,23 @@ def _scores(targets: np.ndarray, left_out: np.ndarray) -> np.ndarray:
     return targets - left_out - (targets.sum(axis=0) - targets) / (len(targets) - 1)
 
 
+def _telling(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The scores, without the directions in which they oppose the targets.
+
+    Where classes have equal means, leaving a row out pushes its score away from its class. New
+    rows get no such push, so a rule must not learn it.
+    """
+    agreement = scores.T @ (targets - targets.mean(axis=0))
+    values, axes = np.linalg.eigh(agreement + agreement.T)
+    return scores @ axes[:, values > 0] @ axes[:, values > 0].T
+
+
 def _unexplained(targets: np.ndarray, left_out: np.ndarray) -> np.ndarray:
     """The squared error once the scores are rescaled, since shrinking them changes no class."""
     scores, wanted = (each - each.mean(axis=0) for each in (_scores(targets, left_out), targets))
     if not np.isfinite(scores).all():
         return np.full(targets.shape[1], np.nan)
+    scores = _telling(scores, targets)
     return ((wanted - scores @ np.linalg.lstsq(scores, wanted)[0]) ** 2).mean(axis=0)
 
 

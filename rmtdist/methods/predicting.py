@@ -11,6 +11,7 @@ from rmtdist.data.samples import Samples
 from rmtdist.errors import InputError
 from rmtdist.methods.cluster_result import sample_coordinates
 from rmtdist.methods.kernel_model import KernelModel
+from rmtdist.methods.random_features import predict_random_features
 from rmtdist.methods.ridge_path import checked_alphas
 from rmtdist.operators.design import DesignMatrix
 from rmtdist.operators.kernel import samples_within
@@ -29,7 +30,7 @@ def predict(
     memory: Memory = None,
     **options: Any,
 ) -> xr.DataArray:
-    """The targets of new rows under `ridge` or `kernel_ridge`, or their classes under `lssvm`.
+    """The targets of new rows under any of the ridge methods, or their classes under `lssvm`.
 
     Parameters
     ----------
@@ -44,7 +45,11 @@ def predict(
     **options
         Those of `open_like`, for ``new``.
     """
-    result = _opened(result, "ridge", "kernel_ridge", "lssvm")
+    result = _opened(result, "ridge", "kernel_ridge", "lssvm", "random_feature_ridge")
+    if result.attrs["kind"] == "random_feature_ridge":
+        if alpha is not None:
+            raise InputError("This result keeps only its best penalty's readout. Leave alpha out.")
+        return predict_random_features(result, new, memory=memory, **options)
     if alpha is not None or "alpha" in result.dims:
         result = _at_penalty(result, result["best_alpha"].item() if alpha is None else alpha)
     values = outputs(result, new, kernel=kernel, memory=memory, **options)
@@ -62,9 +67,9 @@ def transform(
     memory: Memory = None,
     **options: Any,
 ) -> xr.DataArray:
-    """The scores of new rows under `pca` or `kernel_pca`. The arguments are as for `predict`."""
-    result = _opened(result, "pca", "kernel_pca")
-    if result.attrs["kind"] == "pca":
+    """The scores of new rows under any of the PCA methods. The arguments are as for `predict`."""
+    result = _opened(result, "pca", "kernel_pca", "sparse_pca")
+    if result.attrs["kind"] != "kernel_pca":
         loadings = result["loading"]
         weights = loadings.values / result["deviation"].values[:, None]
         offsets = "component", -result["mean"].values @ weights

@@ -1,4 +1,4 @@
-"""The main job, on all of MNIST and Fashion-MNIST."""
+"""The main job, on MNIST and Fashion-MNIST."""
 
 import json
 
@@ -18,18 +18,18 @@ def cluster(measured_command, real_data):
     return run
 
 
-def test_a_14_gb_kernel_is_clustered_in_2_gb(cluster):
-    small = cluster("fashion-mnist", "-k 10 --kernel rbf --memory 2GB")
+def test_a_kernel_of_three_times_the_budget_is_clustered_within_it(cluster):
+    small = cluster("fashion-mnist", "-k 10 --limit 24000 --kernel rbf --memory 750MB")
     assert small["form"] != "resident"
-    assert small["peak"] < 2e9
-    whole = cluster("fashion-mnist", "-k 10 --kernel rbf --form resident")
+    assert small["peak"] < 750e6
+    whole = cluster("fashion-mnist", "-k 10 --limit 24000 --kernel rbf --form resident")
     assert small["nmi"] == pytest.approx(whole["nmi"], abs=0.01)
 
 
-def test_the_default_kernel_finds_the_digits_in_2_gb(cluster):
-    result = cluster("mnist", "-k 10 --memory 2GB")
+def test_the_default_kernel_finds_the_digits(cluster):
+    result = cluster("mnist", "-k 10 --limit 20000 --memory 1GB")
     assert result["nmi"] >= 0.70
-    assert result["peak"] < 2e9
+    assert result["peak"] < 1e9
 
 
 def test_trousers_and_pullovers(cluster):

@@ -42,7 +42,7 @@ def equal_cost(result):
     assert_agrees(result, "alignment", bias=0.02, where=predicted > 0.25)
     cheapest = result.alignment.sel(strength=1.5).isel(cost=0).mean("repeat")
     order = ["unpunctured", "project", "puncture_kernel", "sample_blocks"]
-    assert (cheapest.sel(method=order).diff("method") < 0).all()
+    assert (cheapest.sel({"method": order}).diff("method") < 0).all()
 
 
 @check

@@ -22,5 +22,5 @@ def halting_time(result):
 @check
 def mnist_forecast(result):
     assert (result.largest_error.drop_sel(method="sgd") < 1e-3).all()
-    sgd = result.sel(method="sgd")
+    sgd = result.sel({"method": "sgd"})
     assert abs((sgd.loss / sgd.predicted_loss).median() - 1) < 0.05

@@ -192,3 +192,11 @@ def test_lssvm_separates_several_classes_and_knows_its_error():
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(rd.InputError, match=message):
         call()
+
+
+def test_lssvm_learns_nothing_from_classes_with_equal_means():
+    from sklearn.datasets import make_circles
+
+    rows, classes = make_circles(200, noise=0.05, factor=0.5, random_state=0)
+    result = rd.lssvm(rows, classes, kernel="linear")
+    assert result.predicted_error == result.predicted_plain_error == 0.5

@@ -313,13 +313,16 @@ def test_only_the_cell_that_kills_its_worker_fails(doomed_workers):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak size from /proc")
 def test_the_driver_stays_small(drivers, tmp_path):
+    def peak(store, **options):
+        return int(drivers.run(store, **options).split()[0])  # progress may follow
+
     grid = {"a": list(range(1000))}
-    kilobytes = int(drivers.run(tmp_path / "many", cell="trivial", grid=grid, repeats=1000))
+    kilobytes = peak(tmp_path / "many", cell="trivial", grid=grid, repeats=1000)
     assert kilobytes < 1e6
     many = rd.open_results(tmp_path / "many")
     assert (np.floor(many.u) == many.a).sum() == 10**6
 
-    kilobytes = int(drivers.run(tmp_path / "large", cell="large", grid={"a": grid["a"][:300]}))
+    kilobytes = peak(tmp_path / "large", cell="large", grid={"a": grid["a"][:300]})
     large = rd.open_results(tmp_path / "large")
     assert 1000 * kilobytes < large.v.nbytes / 2
     assert large.v.chunks is not None

@@ -162,7 +162,7 @@ def _interest(norms: np.ndarray, fit: _Fit | None) -> np.ndarray:
     linear_share = np.exp(-2 * norms) * (1 + 2 * norms)
     unseen = 1 / linear_share.clip(1e-3) - 1
     parts = [unseen, *([] if fit is None else [np.vecdot(fit.vectors, fit.vectors)])]
-    return 1 + sum(part / (part.mean() or 1) for part in parts)
+    return 1 + np.sum([part / (part.mean() or 1) for part in parts], axis=0)
 
 
 def _sample(

@@ -154,7 +154,7 @@ def _trained_index(points: np.ndarray, cells: int, code_bytes: int, seed: int) -
     faiss.omp_set_num_threads(local_threads())
     # In few dimensions neighbours are close, and a byte a coordinate would not tell them apart.
     code = "Flat" if 4 * points.shape[1] <= min(code_bytes, 128) else "SQ8"
-    index = faiss.index_factory(points.shape[1], f"IVF{cells},{code}")
+    index: Any = faiss.index_factory(points.shape[1], f"IVF{cells},{code}")
     index.cp.seed, index.cp.min_points_per_centroid = seed % 2**31, 1
     index.train(points)
     return index

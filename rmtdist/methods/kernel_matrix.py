@@ -1,4 +1,4 @@
-"""`kernel_matrix` with the accuracy dial, which needs a solver and so stands above the operators."""
+"""`kernel_matrix` with the accuracy dial, which needs a solver that operators cannot import."""
 
 from typing import Any
 

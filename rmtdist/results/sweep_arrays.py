@@ -107,7 +107,7 @@ class Arrays:
         for rows in np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1):
             inside = cells[:, rows]
             low, high = inside.min(axis=1), inside.max(axis=1) + 1
-            box = tuple(map(slice, low.tolist(), high.tolist()))
+            box = tuple(map(slice, low.tolist(), high.tolist(), strict=True))
             spots = tuple(inside - low[:, None])
             if values is not None and len(rows) == math.prod(high - low):
                 block = np.empty((*(high - low), *array.shape[rank:]), array.dtype)
@@ -137,7 +137,7 @@ class Arrays:
             starts = (range(0, n, step) for n, step in zip(old.shape, old.chunks, strict=True))
             for corner in itertools.product(*starts):
                 ends = np.minimum(np.add(corner, old.chunks), old.shape).tolist()
-                box = tuple(map(slice, corner, ends))
+                box = tuple(map(slice, corner, ends, strict=True))
                 self.arrays[name][box] = old[box].astype(variable.dtype)
         elif old.shape != shape:
             old.resize(shape)

@@ -56,7 +56,7 @@ class Problem:
         return np.negative(image, out=image) if self.which == "smallest" else image
 
     def best_first(self, values: np.ndarray) -> np.ndarray:
-        self.norm = max(self.norm, abs(values).max())
+        self.norm = max(self.norm, float(abs(values).max()))
         return np.argsort(-(abs(values) if self.which == "magnitude" else values), kind="stable")
 
     def report(self, residual: float) -> None:

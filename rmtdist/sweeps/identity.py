@@ -99,7 +99,7 @@ def changed(title: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Itera
 
 def _same(old: Any, new: Any) -> bool:
     if isinstance(old, list) and isinstance(new, list):
-        return len(old) == len(new) and all(map(_same, old, new))
+        return len(old) == len(new) and all(map(_same, old, new, strict=True))
     if isinstance(old, dict) and isinstance(new, dict):
         return not any(changed("", old, new))
     return old == new and isinstance(old, bool) == isinstance(new, bool)

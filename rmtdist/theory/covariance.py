@@ -55,7 +55,8 @@ class GeneralCovariance(SpectralLaw):
         tau = positive("eigenvalue", eigenvalue) / self._unit
         apart = np.asarray(np.searchsorted(self._critical.ravel(), tau) % 2 == 0)
         image, slope = np.full(tau.shape, np.nan), np.full(tau.shape, np.nan)
-        image[apart], slope[apart], _ = np.real(self._map(np.asarray(tau)[apart] + 0j))
+        values, slopes, _ = self._map(np.asarray(tau, np.complex128)[apart])
+        image[apart], slope[apart] = values.real, slopes.real
         return tau, image, slope
 
     def _map(self, u: Complexes) -> tuple[Complexes, Complexes, Floats]:

@@ -90,7 +90,7 @@ class GroupNorm:
 
     @classmethod
     def from_groups(
-        cls, groups: Iterable[Sequence[int]], size: int, weights: ArrayLike = 1.0
+        cls, groups: Iterable[Sequence[int] | np.ndarray], size: int, weights: ArrayLike = 1.0
     ) -> GroupNorm:
         """Each group as a list of positions. An entry in none gets its own, of weight 1."""
         members = [np.unique(np.asarray(group)) for group in groups]

@@ -34,6 +34,7 @@ MODULES = {
     "cut": "cuts",
     "nmf": "nmf",
     "lasso-tall": "lasso",
+    "lasso-taller": "lasso",
     "lasso-wide": "lasso",
 }
 

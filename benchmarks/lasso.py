@@ -1,5 +1,6 @@
 """A lasso path on tall and on wide data, every side to the same duality gap."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +28,8 @@ def _problem(columns, targets, ratio):
     return Problem(columns.T, targets, alphas)
 
 
-def tall(small):
-    data = fashion(10_000, small)
+def tall(n, small):
+    data = fashion(n, small)
     pixels = data.images[:, :: 40 if small else 1].T.astype(float, order="C")
     return _problem(pixels, data.classes == _SHIRT, 1e-3)
 
@@ -89,12 +90,15 @@ SIDES = {
     "celer `celer_path`": Side(celer),
 }
 BENCHMARKS = {
-    "lasso-tall": Benchmark(
-        "100 lassos for the shirts in 10,000 Fashion-MNIST images, to a relative gap of 10⁻⁶.",
-        tall,
-        largest_gap,
-        SIDES,
-    ),
+    **{
+        name: Benchmark(
+            f"100 lassos for the shirts in {n:,} Fashion-MNIST images, to a relative gap of 10⁻⁶.",
+            partial(tall, n),
+            largest_gap,
+            SIDES,
+        )
+        for name, n in (("lasso-tall", 10_000), ("lasso-taller", 60_000))
+    },
     "lasso-wide": Benchmark(
         "100 lassos on 500 × 10,000 simulated, correlated features, to a relative gap of 10⁻⁶.",
         wide,

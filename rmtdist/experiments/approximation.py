@@ -11,6 +11,7 @@ from rmtdist.data import gaussian_mixture, open_samples
 from rmtdist.methods.clustering import cluster
 
 _METHODS = "dial", "tiles", "bernoulli", "nystrom", "subsample"
+_DIAL_SCALE = 0.0016  # a share of 0.005 asks for 0.9, and one of 0.08 for 0.9996
 _lock = threading.Lock()
 
 
@@ -19,14 +20,14 @@ def approximation(
 ) -> dict[str, float]:
     """The overlap with the exact eigenvectors, and the share of the entries that was evaluated.
 
-    The dial takes no share, so it is asked for an accuracy of 1 - 10⁻⁵/share², and spends what
+    The dial takes no share, so it is asked for an accuracy that rises with it, and spends what
     it needs. ``p`` is the dimension of the mixture.
     """
     with _lock:  # or every thread would solve the same problem
         samples, gamma, exact = _problem(one_of("data", data, ("images", "mixture")), n, p, images)
     k, seed, estimate = exact.shape[1], int(rng.integers(2**31)), np.nan
     if (method := one_of("method", method, _METHODS)) == "dial":
-        result = cluster(samples, k + 1, accuracy=max(1 - 1e-5 / share**2, 0.5), seed=seed)
+        result = cluster(samples, k + 1, accuracy=1 - min(_DIAL_SCALE / share, 0.7) ** 2, seed=seed)
         vectors, share = result.eigenvector.values, result.evaluated_share.item()
         estimate = result.estimated_accuracy.item()
     elif method == "nystrom":

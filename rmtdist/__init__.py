@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from rmtdist.errors import ComputationError, ConvergenceError, InputError, RmtdistError
+from rmtdist.lazy import on_first_use
 
 # Names load on first use, so that `import rmtdist` and `rmtdist --help` stay quick.
 _HOMES = {
@@ -62,11 +63,9 @@ __all__ += [*_HOMES, *_PACKAGES]
 def __getattr__(name: str) -> Any:
     if name in _PACKAGES:
         return import_module(f"rmtdist.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"rmtdist.{_HOMES[name]}"), name)
     if name == "__version__":
         return import_module("importlib.metadata").version("rmtdist")
-    raise AttributeError(f"module 'rmtdist' has no attribute {name!r}")
+    return on_first_use(__name__, _HOMES)(name)
 
 
 def __dir__() -> list[str]:

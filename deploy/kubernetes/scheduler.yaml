@@ -27,6 +27,7 @@ spec:
             - --host=$(POD_IP)
             - --port=8786
             - --dashboard-address=127.0.0.1:8787
+            - --preload=rmtdist.runtime.tls
           ports:
             - {name: scheduler, containerPort: 8786}
           resources:

@@ -27,6 +27,7 @@ spec:
             - --nthreads=2
             - --memory-limit=7GiB
             - --dashboard-address=127.0.0.1:0
+            - --preload=rmtdist.runtime.tls
           resources:
             requests: {cpu: "2", memory: 8Gi}
             limits: {memory: 8Gi}

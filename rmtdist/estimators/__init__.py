@@ -1,7 +1,6 @@
 """scikit-learn estimators: thin faces of the same functions."""
 
-from importlib import import_module
-from typing import Any
+from rmtdist.lazy import on_first_use
 
 # Each loads on first use, with only the method that it needs.
 _HOMES = {
@@ -18,12 +17,7 @@ _HOMES = {
 }
 
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = on_first_use(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

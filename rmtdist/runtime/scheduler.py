@@ -180,6 +180,9 @@ def _start_local_workers(count: int, stack: ExitStack) -> None:
 def _connect(name: str) -> Client:
     from distributed import Client
 
+    from rmtdist.runtime import tls
+
+    tls.dask_setup()
     is_file = Path(name).is_file()
     if not is_file and ":" not in name:
         raise InputError(

@@ -17,6 +17,7 @@ import dask
 from pydantic import Field, field_validator
 
 from rmtdist.errors import ComputationError, InputError
+from rmtdist.runtime import tls
 from rmtdist.runtime.memory import parse_size
 from rmtdist.runtime.scheduler import current_crew
 from rmtdist.schema import Table
@@ -85,6 +86,7 @@ def _cluster(wanted: SlurmJobs, name: str) -> Any:
     from dask_jobqueue.slurm import SLURMCluster, SLURMJob
     from distributed import Security
 
+    tls.dask_setup()
     security = Security.temporary()
     # Left to itself, dask-jobqueue writes the key to a folder that it takes to be shared.
     settings = {
@@ -127,7 +129,7 @@ def _cluster(wanted: SlurmJobs, name: str) -> Any:
             protocol="tls://",
             security=security,
             scheduler_options={"dashboard_address": loopback},
-            worker_extra_args=["--dashboard-address", loopback],
+            worker_extra_args=["--dashboard-address", loopback, "--preload", tls.__name__],
             silence_logs=logging.CRITICAL,
         )
     except (RuntimeError, ValueError) as error:

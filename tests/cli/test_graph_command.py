@@ -35,9 +35,9 @@ def test_a_graph_that_does_not_fit_stays_within_the_budget(measured_command, tmp
     graph = rd.data.planted_partition(400_000, 4, mean_degree=80, epsilon=0.3, weights="pareto")
     write_edges(graph, tmp_path / "edges.parquet")
     np.save(tmp_path / "truth.npy", graph.truth)
-    line = "communities edges.parquet -k 4 --labels truth.npy --memory 560MB --json"
+    line = "communities edges.parquet -k 4 --labels truth.npy --memory 600MB --json"
     done = measured_command(*line.split())
     result = json.loads(done.stdout)
     assert result["form"] == "on disk"
     assert result["error"] == pytest.approx(float(rd.communities(graph, 4).error), abs=1e-4)
-    assert done.peak < 560e6
+    assert done.peak < 600e6

@@ -201,5 +201,5 @@ def test_a_kernel_too_large_to_diagonalise_gives_its_leading_eigenvalues():
     data = np.random.default_rng(0).standard_normal((12_000, 60))
     result = rd.spectrum(data, kernel="linear")
     assert not result.attrs["complete"]
-    expected = np.linalg.eigvalsh(data.T @ data / 60)[:-41:-1]
+    expected = np.linalg.eigvalsh(data.T @ data / 60)[::-1]
     assert result.eigenvalue.values == pytest.approx(expected, rel=1e-5)

@@ -6,18 +6,28 @@ the rest. Dask's ``--preload`` takes this module.
 """
 
 import ssl
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 
-class _TidySocket(ssl.SSLSocket):
-    def send(self, data: Any, flags: int = 0) -> int:
+def _confirmed(operation: Callable[..., Any]) -> Callable[..., Any]:
+    """Believe a lost connection only if it is still lost with the queue empty."""
+
+    def attempt(*arguments: Any, **keywords: Any) -> Any:
         try:
-            return super().send(data, flags)
+            return operation(*arguments, **keywords)
         except ConnectionError:
-            with suppress(ssl.SSLError):  # this failure is the one public way to empty the queue
+            with suppress(ssl.SSLError):  # this failure is a public way to empty the queue
                 ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).set_ciphers("")
-            raise
+        return operation(*arguments, **keywords)
+
+    return attempt
+
+
+class _TidySocket(ssl.SSLSocket):
+    read = _confirmed(ssl.SSLSocket.read)
+    send = _confirmed(ssl.SSLSocket.send)
 
 
 def dask_setup(server: Any = None) -> None:

@@ -23,7 +23,7 @@ def test_a_broken_connection_leaves_the_others_alone():
     (broken, gone), (sound, peer) = connected(), connected()
     with broken, sound, peer:
         gone.close()
-        with pytest.raises(ConnectionError):
+        with pytest.raises((ConnectionError, ssl.SSLEOFError)):
             broken.send(b"x")
         sound.setblocking(False)
         with pytest.raises(ssl.SSLWantReadError):

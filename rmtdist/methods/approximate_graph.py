@@ -130,22 +130,17 @@ def _search(
     return indices, _recall(indices[own[held_out]], exact[held_out])
 
 
-def _prepared(preparation: Preparation, block: np.ndarray) -> np.ndarray:
-    rows = np.arange(block.shape[0])
-    return preparation.apply(block, rows, rows, len(rows))[0]
-
-
 def _components(preparation: Preparation, rows: np.ndarray, most: int, seed: int) -> np.ndarray:
     from sklearn.utils.extmath import randomized_svd
 
-    prepared = _prepared(preparation, rows)
+    prepared = preparation.in_order(rows)
     _, lengths, directions = randomized_svd(prepared, most, n_iter=2, random_state=seed % 2**32)
     needed = 1 + np.searchsorted(np.cumsum(lengths**2), _VARIANCE_KEPT * (prepared**2).sum())
     return directions[: needed + -needed % 32].T
 
 
 def _project(preparation: Preparation, directions: np.ndarray, block: np.ndarray) -> np.ndarray:
-    return np.asarray(_prepared(preparation, block) @ directions, np.float32)
+    return np.asarray(preparation.in_order(block) @ directions, np.float32)
 
 
 def _trained_index(points: np.ndarray, cells: int, code_bytes: int, seed: int) -> Any:

@@ -234,7 +234,7 @@ class DesignMatrix:
         if samples.in_memory:
             count = math.ceil(self.n / self._block_rows)
             edges = np.linspace(0, self.n, count + 1).round().astype(int).tolist()
-        opened = np.asarray if self._untouched else partial(_prepared, self.preparation)
+        opened = np.asarray if self._untouched else self.preparation.in_order
         parts = [slice(*ends) for ends in pairwise(edges)]
         return [(rows, opened, samples.rows(rows), None) for rows in parts]
 
@@ -287,8 +287,3 @@ def _apply(
 
 def _values(group: Group) -> np.ndarray:
     return group.open().values
-
-
-def _prepared(preparation: Preparation, block: np.ndarray) -> np.ndarray:
-    rows = np.arange(len(block))
-    return preparation.apply(block, rows, rows, len(block))[0]

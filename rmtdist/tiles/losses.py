@@ -173,9 +173,8 @@ def row_strips(height: int, width: int, fewest: int) -> list[slice]:
 
 
 def prepared(preparation: Preparation, columns: np.ndarray | None, block: Any) -> np.ndarray:
-    block, rows = _chosen(block, columns), np.arange(block.shape[0])
-    dense = block if isinstance(block, np.ndarray) else block.toarray()
-    return preparation.apply(dense, rows, rows, len(rows))[0]
+    block = _chosen(block, columns)
+    return preparation.in_order(block if isinstance(block, np.ndarray) else block.toarray())
 
 
 def _chosen(block: Any, columns: np.ndarray | None) -> Any:

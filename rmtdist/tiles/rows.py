@@ -100,6 +100,11 @@ class Preparation:
             _puncture(values, positions, targets, key, self.keep_data, self.boost)
         return values, norms
 
+    def in_order(self, block: np.ndarray) -> np.ndarray:
+        """The block's rows, prepared, each in its own place."""
+        rows = np.arange(len(block))
+        return self.apply(block, rows, rows, len(block))[0]
+
     def squared_norms(self, block: Any) -> np.ndarray:
         if not isinstance(block, np.ndarray):
             return squared_distances(self.shift, self.scale**2, block)

@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Two test processes fill two cores, and idle BLAS threads would spin.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
-.PHONY: setup demo test test-full lint
+.PHONY: setup demo test test-full lint docs
 
 setup: | $(UV)
 	$(UV) sync --locked --inexact --quiet
@@ -35,3 +35,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# From scratch, since a page that has not changed would not repeat its warnings.
+docs: setup
+	$(UV) sync --locked --inexact --quiet --group docs
+	rm -rf output/manual
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs output/manual

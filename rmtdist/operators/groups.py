@@ -28,9 +28,10 @@ class Group:
     values: np.ndarray | Stored
     norms: np.ndarray
     positions: range
+    step: float = 0
 
     def open(self) -> Rows:
-        return Rows(loaded(self.values), self.norms, self.positions)
+        return Rows(loaded(self.values), self.norms, self.positions, self.step)
 
     def open_with(self, other: Group) -> tuple[Rows, Rows]:
         """Both sides of a block. A diagonal one gets the same rows twice, which halves its cost."""
@@ -72,7 +73,7 @@ class Groups:
         order: np.ndarray | None = None,
     ) -> None:
         self._samples, self._preparation, self._order = samples, preparation, order
-        crew, row_bytes = budget.crew, preparation.length * preparation.dtype.itemsize
+        crew, row_bytes = budget.crew, preparation.length * preparation.stored.itemsize
         # Preparing a group holds it as it was read (in pieces, and joined), widened, and prepared.
         copies = (0 if samples.in_memory and order is None else 2) * samples.values.dtype.itemsize
         making = row_bytes + samples.p * (copies + Preparation.widening(samples.values))
@@ -173,7 +174,7 @@ def _prepare(
     block: np.ndarray,
 ) -> Group:
     values, norms = preparation.apply(block, positions, targets, len(group))
-    return _kept(Group(values, norms.astype(values.dtype), group), owner)
+    return _kept(Group(values, norms.astype(preparation.dtype), group, preparation.step), owner)
 
 
 def _kept(group: Group, owner: str | None) -> Group:
@@ -184,4 +185,5 @@ def _kept(group: Group, owner: str | None) -> Group:
 
 def _squared_norms(group: Group) -> np.ndarray:
     rows = group.open()
-    return np.array([rows.norms, np.vecdot(rows.values, rows.values)], np.float64)
+    masked = rows.norms if rows.step else np.vecdot(rows.values, rows.values)
+    return np.array([rows.norms, masked], np.float64)

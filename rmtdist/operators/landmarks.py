@@ -23,13 +23,14 @@ from rmtdist.runtime.memory import Budget
 from rmtdist.runtime.scratch import ScratchFile, Stored, free_scratch_bytes, loaded
 from rmtdist.runtime.tasks import Task, compute, persist, stream
 from rmtdist.tiles.kernels import rbf_remainder
+from rmtdist.tiles.products import thin_product
 from rmtdist.tiles.rows import Preparation
 
 if TYPE_CHECKING:
     from dask.array import Array
 
 _SPAN = 1024
-_STRIP_BYTES = 1_000_000  # a strip is still in cache for its second product
+_STRIP_BYTES = 4_000_000  # a strip is still in cache for its second product
 _SHARE_FOR_COLUMNS = 0.25
 _USUAL_COLUMNS, _USUAL_PASSES = 768, 12
 _JITTER = 100  # in units of rounding: what the stored columns can resolve
@@ -227,14 +228,20 @@ class _Strip:
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         start = 1 + self._values.shape[1]
-        product = (2**0.5 * (self._values @ weights[1:start]) + weights[0]) * self._heights
+        product = thin_product(self._values, 2**0.5 * weights[1:start], transposed=False)
+        product += weights[0]
+        product *= self._heights
         for block in self._columns:
-            product += block @ weights[start : (start := start + block.shape[1])]
+            own = weights[start : (start := start + block.shape[1])]
+            product += thin_product(block, own, transposed=False)
         return product
 
     def sums(self, vectors: np.ndarray) -> np.ndarray:
-        linear = [vectors.T @ self._heights, (2**0.5 * self._heights * vectors).T @ self._values]
-        return np.hstack(linear + [vectors.T @ block for block in self._columns])
+        lifted = self._heights * vectors
+        linear = [lifted.sum(axis=0), 2**0.5 * thin_product(self._values, lifted, transposed=True)]
+        return np.vstack(
+            linear + [thin_product(c, vectors, transposed=True) for c in self._columns]
+        )
 
 
 def _strips(group: Group, columns: tuple[np.ndarray | Stored, ...]) -> list[_Strip]:
@@ -244,19 +251,13 @@ def _strips(group: Group, columns: tuple[np.ndarray | Stored, ...]) -> list[_Str
     return [_Strip(slice(i, i + step), heights, blocks) for i in range(0, len(heights), step)]
 
 
-def _total(parts: Iterator[np.ndarray]) -> np.ndarray:
-    total = next(parts).astype(np.float64)
-    for part in parts:
-        total += part
-    return total.T
-
-
 def _times(weights: np.ndarray, group: Group, *columns: Any) -> np.ndarray:
-    return np.concatenate([strip.times(weights) for strip in _strips(group, columns)])
+    parts = [strip.times(weights) for strip in _strips(group, columns)]
+    return np.concatenate(parts, dtype=weights.dtype)
 
 
-def _sums(vectors: np.ndarray, group: Group, *columns: Any) -> np.ndarray:
-    return _total(strip.sums(vectors[strip.part]) for strip in _strips(group, columns))
+def _sums(vectors: np.ndarray, group: Group, *columns: Any) -> Any:
+    return sum(strip.sums(vectors[strip.part]) for strip in _strips(group, columns))
 
 
 def _gram_times(
@@ -266,8 +267,8 @@ def _gram_times(
     along: np.ndarray,
     group: Group,
     *columns: Any,
-) -> np.ndarray:
-    return _total(
+) -> Any:
+    return sum(
         s.sums(scale[s.part, None] * s.times(weights) - along[s.part, None] * amounts)
         for s in _strips(group, columns)
     )

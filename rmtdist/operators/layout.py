@@ -7,14 +7,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement, pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from rmtdist.runtime.scheduler import current_crew
 from rmtdist.runtime.tasks import places_of
-
-Item = TypeVar("Item")
 
 _ROWS_IN_ONE_TILE = 640  # up to here a second thread saves less than it costs to start
 _MOST_ROWS_IN_A_GROUP = 8192  # a task then lasts about a second, so progress and Ctrl-C respond

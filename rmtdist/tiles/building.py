@@ -11,14 +11,12 @@ import numpy as np
 from rmtdist.tiles.compiled import compiled
 from rmtdist.tiles.kernels import Kernel
 from rmtdist.tiles.lanes import (
-    Four,
     Width,
-    add_to_four,
     lane_sum,
     load,
-    load_four,
     multiply_add,
-    prefetch,
+    store,
+    two_by_four,
     widest,
     zeros,
 )
@@ -26,6 +24,7 @@ from rmtdist.tiles.masks import Mask
 from rmtdist.tiles.sparse_rows import inner_products
 
 _SHARE_WORTH_A_DENSE_TILE = 0.2
+_PANEL_BYTES = 128_000  # rows that stay in cache while all the others pass
 
 
 class Rows(NamedTuple):
@@ -34,15 +33,30 @@ class Rows(NamedTuple):
     values: np.ndarray
     norms: np.ndarray
     positions: range
+    step: float = 0
+    """Unless 0, the values are int16, and count steps of this size."""
 
     def at(self, positions: range) -> Rows:
         part = slice(positions.start - self.positions.start, positions.stop - self.positions.start)
-        return Rows(self.values[part], self.norms[part], positions)
+        return Rows(self.values[part], self.norms[part], positions, self.step)
+
+
+def row_products(rows: Rows, columns: Rows, out: np.ndarray) -> None:
+    """Fill ``out`` with the inner products of the rows, whichever way they are stored."""
+    if not rows.step:
+        return inner_products(rows.values, columns.values, out)
+    if len(columns.norms) < 4:
+        np.matmul(rows.values, columns.values.T, out=out, dtype=np.float64)
+    else:
+        symmetric = rows.positions == columns.positions
+        _whole_products(rows.values, columns.values, out, symmetric, widest(rows.values.dtype))
+    out *= rows.step**2
+    return None
 
 
 def dense_tile(kernel: Kernel, rows: Rows, columns: Rows, out: np.ndarray) -> None:
     """Fill ``out`` with the kernel's values."""
-    inner_products(rows.values, columns.values, out)
+    row_products(rows, columns, out)
     values = kernel(out[None], rows.norms[None], columns.norms[None])[0]
     if not np.may_share_memory(values, out):
         out[:] = values
@@ -56,19 +70,21 @@ def masked_tile(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The kept squares, times ``weight`` off the diagonal, with their offsets and columns.
 
-    The rows' length must be a multiple of 16.
+    The rows must fill whole cache lines.
     """
     side = mask.side
     offsets, kept = mask.pattern(rows.positions, columns.positions)
     strips = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-    squares = np.empty((len(kept), side, side), rows.values.dtype)
-    width = widest(squares.dtype)
-    if side > 1:
-        _square_products(rows.values, columns.values, strips, kept, squares, width)
-    elif len(kept) > _SHARE_WORTH_A_DENSE_TILE * len(rows.norms) * len(columns.norms):
-        squares[:, 0, 0] = (rows.values @ columns.values.T)[strips, kept]
+    squares = np.empty((len(kept), side, side), rows.norms.dtype)
+    shape = len(rows.norms), len(columns.norms)
+    if side == 1 and len(kept) > _SHARE_WORTH_A_DENSE_TILE * shape[0] * shape[1]:
+        row_products(rows, columns, dense := np.empty(shape, squares.dtype))
+        squares[:, 0, 0] = dense[strips, kept]
     else:
-        _single_products(rows.values, columns.values, strips, kept, squares, width)
+        products = _square_products if side > 1 else _single_products
+        products(rows.values, columns.values, strips, kept, squares, widest(rows.values.dtype))
+        if rows.step:
+            squares *= rows.step**2
     left = rows.norms.reshape(-1, side).take(strips, axis=0)
     squares = kernel(squares, left, columns.norms.reshape(-1, side).take(kept, axis=0))
     if weight != 1:
@@ -87,33 +103,39 @@ def _square_products(
     out: np.ndarray,
     width: Width,
 ) -> None:
-    """Four rows against four, in registers. BLAS would spend half its time packing them."""
+    """The rows stay where they are. BLAS would spend half its time packing them."""
     side, p = out.shape[1], left.shape[1]
+    pace = -(-8 * len(width) // side)
     for t in range(len(kept)):
         ahead = kept[min(t + 1, len(kept) - 1)] * side * p
-        for i in range(0, side, 4):
-            for j in range(0, side, 4):
-                x, y = (strips[t] * side + i) * p, (kept[t] * side + j) * p
-                nothing = zeros(left, width)
-                a = b = c = d = (nothing, nothing, nothing, nothing)
-                for f in range(0, p, len(width)):
-                    prefetch(right, ahead)
-                    ahead += min(16 * len(width) // side, len(width))
-                    four = load_four(right, y + f, p, width)
-                    a = add_to_four(load(left, x + f, width), four, a)
-                    b = add_to_four(load(left, x + p + f, width), four, b)
-                    c = add_to_four(load(left, x + 2 * p + f, width), four, c)
-                    d = add_to_four(load(left, x + 3 * p + f, width), four, d)
-                _put_four(out, t, i, j, a)
-                _put_four(out, t, i + 1, j, b)
-                _put_four(out, t, i + 2, j, c)
-                _put_four(out, t, i + 3, j, d)
+        for j in range(0, side, 4):
+            for i in range(0, side, 2):
+                row, column = strips[t] * side + i, kept[t] * side + j
+                coming = right, ahead, pace
+                upper, lower = two_by_four(left, row, row + 1, right, column, coming, width)
+                store(out, (t * side + i) * side + j, upper)
+                store(out, (t * side + i + 1) * side + j, lower)
+                ahead += pace * (p // len(width))
 
 
 @compiled
-def _put_four(out: np.ndarray, t: int, i: int, j: int, sums: Four) -> None:
-    out[t, i, j], out[t, i, j + 1] = lane_sum(sums[0]), lane_sum(sums[1])
-    out[t, i, j + 2], out[t, i, j + 3] = lane_sum(sums[2]), lane_sum(sums[3])
+def _whole_products(
+    left: np.ndarray, right: np.ndarray, out: np.ndarray, symmetric: bool, width: Width
+) -> None:
+    """``out = left @ right.T`` for int16 rows, at least four a side. BLAS has no such product."""
+    height, length = out.shape
+    panel = 2 * max(_PANEL_BYTES // (2 * left[0].nbytes), 4)
+    for top in range(0, height, panel):
+        for start in range(top * symmetric, length, 4):
+            j = min(start, length - 4)
+            for i in range(top, min(top + panel, height), 2):
+                other = min(i + 1, height - 1)
+                upper, lower = two_by_four(left, i, other, right, j, (left, 0, 0), width)
+                store(out, i * length + j, upper)
+                store(out, other * length + j, lower)
+        for j in range(top * symmetric):
+            for i in range(top, min(top + panel, height)):
+                out[i, j] = out[j, i]
 
 
 @compiled

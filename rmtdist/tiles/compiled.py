@@ -1,11 +1,9 @@
 """The one way this package compiles a loop."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered and fused, but NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {

@@ -22,6 +22,8 @@ from rmtdist.tiles.compiled import compiled
 
 LANE_BYTES = 64
 _REGISTER_BYTES = 64 if "+avx512f" in get_host_cpu_features() else 32
+QUICK_WHOLE_NUMBERS = "+avx2" in get_host_cpu_features()
+"""Whether one instruction multiplies and adds pairs of int16, which outruns float32."""
 
 # Callers leave out the first argument of each operation below, which a type checker cannot follow.
 intrinsic: Any = extending.intrinsic
@@ -103,9 +105,14 @@ def spread(_: Any, array: Any, position: Any, width: Any) -> Any:
 
 @intrinsic
 def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
-    """``left * right + total``, lane by lane."""
+    """``left * right + total``, lane by lane. Products of int16 go into int32, two to a lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if left.dtype == types.int16:
+            wide = ir.VectorType(cgutils.int32_t, left.count)
+            products = builder.mul(*(builder.sext(each, wide) for each in arguments[:2]))
+            pairs = (_picked(builder, range(first, left.count, 2), products) for first in (0, 1))
+            return builder.add(builder.add(*pairs), arguments[2])
         product = builder.fmul(arguments[0], arguments[1], flags=["contract"])
         return builder.fadd(product, arguments[2], flags=["contract"])
 
@@ -114,29 +121,66 @@ def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
 
 @intrinsic
 def zeros(_: Any, array: Any, width: Any) -> Any:
-    """Lanes of zeros, of the array's type."""
+    """Lanes of zeros, for sums of products of this array's lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return context.get_value_type(signature.return_type)(None)
 
-    return _Lanes(array.dtype, len(width))(array, width), generate
+    whole = array.dtype == types.int16
+    sums = _Lanes(types.int32, len(width) // 2) if whole else _Lanes(array.dtype, len(width))
+    return sums(array, width), generate
+
+
+def _picked(builder: Any, places: range, first: Any, second: Any = None) -> Any:
+    picks = ir.VectorType(cgutils.int32_t, len(places))(list(places))
+    return builder.shuffle_vector(first, second or first, picks)
+
+
+def _add(builder: Any, left: Any, right: Any) -> Any:
+    return (builder.add if left.type.element == cgutils.int32_t else builder.fadd)(left, right)
+
+
+def _folded(builder: Any, vector: Any, count: int) -> Any:
+    """Add the halves of a vector until ``count`` lanes are left."""
+    while (half := vector.type.count // 2) >= count:
+        halves = (_picked(builder, range(start, start + half), vector) for start in (0, half))
+        vector = _add(builder, *halves)
+    return vector
+
+
+def _as_float(builder: Any, vector: Any) -> Any:
+    if vector.type.element != cgutils.int32_t:
+        return vector
+    return builder.sitofp(vector, ir.VectorType(ir.FloatType(), vector.type.count))
+
+
+def _float_type(lanes: _Lanes) -> Any:
+    return types.float32 if lanes.dtype == types.int32 else lanes.dtype
 
 
 @intrinsic
 def lane_sum(_: Any, lanes: Any) -> Any:
-    """The sum of the lanes, by folding them in half. Their number is a power of two."""
+    """The sum of the lanes, as a float. Their number is a power of two."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector, count = arguments[0], lanes.count
-        while count := count // 2:
-            picks = ir.VectorType(cgutils.int32_t, count)
-            halves = (picks(list(range(start, start + count))) for start in (0, count))
-            vector = builder.fadd(
-                *(builder.shuffle_vector(vector, vector, half) for half in halves)
-            )
-        return builder.extract_element(vector, cgutils.int32_t(0))
+        total = _as_float(builder, _folded(builder, arguments[0], 1))
+        return builder.extract_element(total, cgutils.int32_t(0))
 
-    return lanes.dtype(lanes), generate
+    return _float_type(lanes)(lanes), generate
+
+
+@intrinsic
+def _four_sums(_: Any, four: Any) -> Any:
+    """Four lanes that hold the `lane_sum` of each, in far fewer steps than one by one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def neighbours_added(*two: Any) -> Any:
+            return _add(builder, *(_picked(builder, range(first, 8, 2), *two) for first in (0, 1)))
+
+        a, b, c, d = (_folded(builder, v, 4) for v in cgutils.unpack_tuple(builder, arguments[0]))
+        return _as_float(builder, neighbours_added(neighbours_added(a, b), neighbours_added(c, d)))
+
+    return _Lanes(_float_type(four.dtype), 4)(four), generate
 
 
 @intrinsic
@@ -176,3 +220,37 @@ def add_to_four(factor: Lanes, four: Four, sums: Four) -> Four:
         multiply_add(factor, four[2], sums[2]),
         multiply_add(factor, four[3], sums[3]),
     )
+
+
+@compiled
+def store_four(array: np.ndarray, position: int, stride: int, four: Four) -> None:
+    store(array, position, four[0])
+    store(array, position + stride, four[1])
+    store(array, position + 2 * stride, four[2])
+    store(array, position + 3 * stride, four[3])
+
+
+@compiled
+def two_by_four(
+    left: np.ndarray,
+    first: int,
+    second: int,
+    right: np.ndarray,
+    start: int,
+    coming: tuple[np.ndarray, int, int],
+    width: Width,
+) -> tuple[Lanes, Lanes]:
+    """The products of two rows of ``left`` with four of ``right``, over the latter's length.
+
+    Eight sums are the most that leave AVX2 registers for their factors. ``coming`` is an array,
+    a position and a pace, which are fetched meanwhile.
+    """
+    (fetched, ahead, pace), length, nothing = coming, right.shape[1], zeros(left, width)
+    a = b = (nothing, nothing, nothing, nothing)
+    for f in range(0, length, len(width)):
+        prefetch(fetched, ahead)
+        ahead += pace
+        four = load_four(right, start * length + f, length, width)
+        a = add_to_four(load(left, first * left.shape[1] + f, width), four, a)
+        b = add_to_four(load(left, second * left.shape[1] + f, width), four, b)
+    return _four_sums(a), _four_sums(b)

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rmtdist.tiles.building import Rows
+from rmtdist.tiles.building import Rows, row_products
 from rmtdist.tiles.compiled import compiled
-from rmtdist.tiles.sparse_rows import inner_products
 
 _RUN = 64  # entries that one vector test clears at a time
 
@@ -33,7 +32,7 @@ def search_tile(
 ) -> None:
     """Offer every pair in a tile to both of its rows. No row is its own neighbour here."""
     inner = buffer[: len(rows.norms) * len(columns.norms)].reshape(len(rows.norms), -1)
-    inner_products(rows.values, columns.values, inner)
+    row_products(rows, columns, inner)
     top, left = rows.positions.start, columns.positions.start
     _search(inner, rows.norms, columns.norms, top, left, *of_rows, *of_columns)
 

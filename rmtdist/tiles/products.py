@@ -9,10 +9,8 @@ import numpy as np
 from rmtdist.tiles.compiled import compiled
 from rmtdist.tiles.lanes import (
     LANE_BYTES,
-    Lanes,
     Width,
     add_to_four,
-    lane_sum,
     load,
     load_four,
     multiply_add,
@@ -20,13 +18,15 @@ from rmtdist.tiles.lanes import (
     spread,
     spread_four,
     store,
+    store_four,
+    two_by_four,
     widest,
     zeros,
 )
 
 VECTOR_MULTIPLE = 4
 DENSE_MULTIPLE = 16
-"""Both sides of a dense tile are multiples of this, so that its loop has no remainder."""
+"""Both sides of a kernel's tile are multiples of this, so that its rows start on cache lines."""
 
 _ENTRIES_AHEAD = 160
 _STRIP = 16  # rows that stay in cache while each four vectors visit them
@@ -63,6 +63,15 @@ def multiply_tile(
         )
 
 
+def thin_product(matrix: np.ndarray, vectors: np.ndarray, *, transposed: bool) -> np.ndarray:
+    """``matrix @ vectors`` or ``matrix.T @ vectors``, for a C-contiguous matrix of any shape."""
+    given = packed(vectors, matrix.dtype, len(vectors))
+    totals = np.zeros((matrix.shape[transposed], given.shape[1]))
+    sides = (given, given[:0]) if transposed else (given[:0], given)
+    multiply_tile((matrix,), *sides, totals, totals)
+    return totals[:, : vectors.shape[1]]
+
+
 @compiled
 def _aligned_scratch(size: int, like: np.ndarray) -> np.ndarray:
     buffer = np.zeros(size + LANE_BYTES, like.dtype)
@@ -79,61 +88,52 @@ def _dense(
     column_totals: np.ndarray,
     width: Width,
 ) -> None:
-    height, length = tile.shape
-    count, lanes = row_vectors.shape[1], len(width)
-    # Each run of columns holds four vectors and then their four sums, so the loop streams once.
-    work = _aligned_scratch(2 * count * length, row_vectors)
-    runs = work.reshape(count // 4, length // lanes, 8, lanes)
-    for j in range(length):
+    """Each strip of rows is read from memory once. A product with no vectors is left out."""
+    (height, length), count, lanes = tile.shape, row_vectors.shape[1], len(width)
+    whole = length - length % lanes
+    forward, backward = len(column_vectors) > 0, len(row_vectors) > 0
+    across = _aligned_scratch(count * whole, tile).reshape(count, whole)
+    for j in range(whole * forward):
         for c in range(count):
-            runs[c // 4, j // lanes, c % 4, j % lanes] = column_vectors[j, c]
+            across[c, j] = column_vectors[j, c]
+    row_sums = _aligned_scratch(height * count, tile)
+    column_sums = _aligned_scratch(whole * count, tile)
+    # The fetching of the next strip is spread over all the visits to this one.
+    pace = -(-8 * lanes // (count * (forward + backward)))
     for top in range(0, height, _STRIP):
-        ahead = (top + _STRIP) * length
-        for c in range(0, count, 4):
-            for i in range(top, top + _STRIP, 2):
-                u = spread_four(row_vectors, i * count + c, 1, width)
-                v = spread_four(row_vectors, (i + 1) * count + c, 1, width)
-                a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = zeros(tile, width)
-                at = 2 * c * length
-                for j in range(0, length, lanes):
-                    # Spread the fetching of the next strip over all the visits to this one.
+        ahead, stop = (top + _STRIP) * length, min(top + _STRIP, height)
+        for c in range(0, count * forward, 4):
+            for i in range(top, stop, 2):
+                other = min(i + 1, stop - 1)
+                upper, lower = two_by_four(tile, i, other, across, c, (tile, ahead, pace), width)
+                store(row_sums, i * count + c, upper)
+                store(row_sums, other * count + c, lower)
+                ahead += pace * (whole // lanes)
+        for j in range(0, whole * backward, 2 * lanes):
+            other = min(j + lanes, whole - lanes)
+            for c in range(0, count, 4):
+                a = load_four(column_sums, j * count + c * lanes, lanes, width)
+                b = load_four(column_sums, other * count + c * lanes, lanes, width)
+                for i in range(top, stop):
                     prefetch(tile, ahead)
-                    prefetch(tile, ahead + 4 * lanes // count)
-                    ahead += 8 * lanes // count
-                    x, y = (
-                        load(tile, i * length + j, width),
-                        load(tile, (i + 1) * length + j, width),
-                    )
-                    a0, b0 = _both_ways(work, at, x, y, u[0], v[0], a0, b0, width)
-                    a1, b1 = _both_ways(work, at + lanes, x, y, u[1], v[1], a1, b1, width)
-                    a2, b2 = _both_ways(work, at + 2 * lanes, x, y, u[2], v[2], a2, b2, width)
-                    a3, b3 = _both_ways(work, at + 3 * lanes, x, y, u[3], v[3], a3, b3, width)
-                    at += 8 * lanes
-                for d, total in enumerate((a0, a1, a2, a3)):
-                    row_totals[i, c + d] += lane_sum(total)
-                for d, total in enumerate((b0, b1, b2, b3)):
-                    row_totals[i + 1, c + d] += lane_sum(total)
-    for j in range(length):
+                    ahead += pace
+                    four = spread_four(row_vectors, i * count + c, 1, width)
+                    a = add_to_four(load(tile, i * length + j, width), four, a)
+                    b = add_to_four(load(tile, i * length + other, width), four, b)
+                store_four(column_sums, j * count + c * lanes, lanes, a)
+                store_four(column_sums, other * count + c * lanes, lanes, b)
+    runs = column_sums.reshape(whole // lanes, count, lanes)
+    for j in range(whole * backward):
         for c in range(count):
-            column_totals[j, c] += runs[c // 4, j // lanes, 4 + c % 4, j % lanes]
-
-
-@compiled
-def _both_ways(
-    work: np.ndarray,
-    at: int,
-    x: Lanes,
-    y: Lanes,
-    u: Lanes,
-    v: Lanes,
-    a: Lanes,
-    b: Lanes,
-    width: Width,
-) -> tuple[Lanes, Lanes]:
-    """One vector against a run of rows ``x`` and ``y``, whose own entries are ``u``, ``v``."""
-    vector, sums = load(work, at, width), at + 4 * len(width)
-    store(work, sums, multiply_add(x, u, multiply_add(y, v, load(work, sums, width))))
-    return multiply_add(x, vector, a), multiply_add(y, vector, b)
+            column_totals[j, c] += runs[j // lanes, c, j % lanes]
+    if forward:
+        _add(row_totals.reshape(-1), row_sums)
+    for i in range(height if whole < length else 0):
+        for j in range(whole, length):
+            for c in range(count * forward):
+                row_totals[i, c] += tile[i, j] * column_vectors[j, c]
+            for c in range(count * backward):
+                column_totals[j, c] += tile[i, j] * row_vectors[i, c]
 
 
 @compiled

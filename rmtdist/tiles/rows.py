@@ -31,15 +31,42 @@ def _column_sums(block: np.ndarray) -> np.ndarray:
     first, total, squares, minimum, maximum = sums[0], sums[1], sums[2], sums[3], sums[4]
     for j in range(block.shape[1]):
         first[j] = minimum[j] = maximum[j] = block[0, j]
-    for i in range(block.shape[0]):
-        row = block[i]
-        for j in range(len(row)):
-            value = np.float64(row[j])
-            total[j] += value - first[j]
-            squares[j] += (value - first[j]) ** 2
-            minimum[j] = value if value < minimum[j] else minimum[j]
-            maximum[j] = value if value > maximum[j] else maximum[j]
+    n = len(block)
+    for i in range(1, n, 4):  # the first row, which changes nothing, fills up the last four
+        a, b = block[i], block[(i + 1) * (i + 1 < n)]
+        c, d = block[(i + 2) * (i + 2 < n)], block[(i + 3) * (i + 3 < n)]
+        for j in range(len(a)):
+            w, x, y, z = a[j] - first[j], b[j] - first[j], c[j] - first[j], d[j] - first[j]
+            total[j] += (w + x) + (y + z)
+            squares[j] += (w * w + x * x) + (y * y + z * z)
+        for j in range(len(a)):
+            minimum[j] = _less(minimum[j], _less(_less(a[j], b[j]), _less(c[j], d[j])))
+            maximum[j] = _more(maximum[j], _more(_more(a[j], b[j]), _more(c[j], d[j])))
     return sums
+
+
+@compiled
+def _less(a: Any, b: Any) -> Any:
+    return b if b < a else a
+
+
+@compiled
+def _more(a: Any, b: Any) -> Any:
+    return b if b > a else a
+
+
+def off_the_grid(steps: int, block: np.ndarray) -> bool:
+    """Whether any value is not a multiple of 1 / ``steps``, beyond float32's rounding."""
+    return _off_the_grid(steps, readable(block).reshape(-1))
+
+
+@compiled
+def _off_the_grid(steps: int, values: np.ndarray) -> bool:
+    off = False
+    for i in range(len(values)):
+        count = np.float64(values[i]) * steps
+        off |= abs(count - np.rint(count)) > 2.0**-23 * min(abs(count), steps)
+    return off
 
 
 def squared_distances(centre: np.ndarray, weights: np.ndarray, block: Any) -> np.ndarray:
@@ -73,6 +100,12 @@ class Preparation:
     seed: int = 0
     multiple: int = 1
     """Rows are padded with zeros to a multiple of this length."""
+    step: float = 0
+    """Unless 0, every prepared value is a multiple of this, and is stored as an int16 count."""
+
+    @property
+    def stored(self) -> np.dtype:
+        return np.dtype(np.int16) if self.step else self.dtype
 
     @property
     def length(self) -> int:
@@ -92,13 +125,16 @@ class Preparation:
 
         Row i of the block is row ``positions[i]`` of the data, and goes to row ``targets[i]``.
         """
-        values, norms = aligned_empty((height, self.length), self.dtype), np.zeros(height)
+        values, norms = aligned_empty((height, self.length), self.stored), np.zeros(height)
         values[len(block) :], values[:, block.shape[1] :] = 0, 0
-        _prepare(readable(block), self.shift, self.scale, targets, values, norms)
+        step = self.step or 1
+        _prepare(
+            readable(block), self.shift, self.scale / step, bool(self.step), targets, values, norms
+        )
         if self.keep_data < 1:
             key = stream_key(self.seed, "data")
             _puncture(values, positions, targets, key, self.keep_data, self.boost)
-        return values, norms
+        return values, norms * step**2
 
     def in_order(self, block: np.ndarray) -> np.ndarray:
         """The block's rows, prepared, each in its own place."""
@@ -117,6 +153,7 @@ def _prepare(
     block: np.ndarray,
     shift: np.ndarray,
     scale: np.ndarray,
+    rounded: bool,
     targets: np.ndarray,
     values: np.ndarray,
     norms: np.ndarray,
@@ -125,7 +162,7 @@ def _prepare(
         row, prepared, norm = block[i], values[targets[i]], 0.0
         for j in range(len(row)):
             value = (np.float64(row[j]) - shift[j]) * scale[j]
-            prepared[j] = value
+            prepared[j] = value = np.rint(value) if rounded else value
             norm += value * value
         norms[targets[i]] = norm
 

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator, SymmetricalLogLocator
+from matplotlib.ticker import MaxNLocator
 
 from rmtdist.figures import style
 from rmtdist.figures.spectrum import draw_bars
@@ -41,9 +41,6 @@ def _draw_cdf(axes: Axes, result: xr.Dataset) -> None:
             axes.set_xscale("log", nonpositive="mask")
             axes.set_xlim(max(levels[0], low / 100) / 1.5, 1.5 * levels[-1])
         else:
-            decade = 10 ** np.ceil(np.log10(high - low))
-            axes.set_xscale("asinh", linear_width=decade / 2)
-            axes.xaxis.set_major_locator(SymmetricalLogLocator(linthresh=decade, base=10))
-            axes.xaxis.set_minor_locator(NullLocator())
+            style.signed_log_scale(axes.xaxis, 10 ** np.ceil(np.log10(high - low)))
         style.plain_log_ticks(axes.xaxis)
     style.label_axes(axes, "Distribution function", "Eigenvalue", "Share at or below")

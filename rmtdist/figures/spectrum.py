@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator, SymmetricalLogLocator
+from matplotlib.ticker import MaxNLocator
 
 from rmtdist.figures import style
 
@@ -184,10 +184,7 @@ def _choose_scale(axes: Axes, values: np.ndarray) -> None:
     if not measurable.size or sizes.max() < _RANGE_FOR_LOG * (typical := np.median(measurable)):
         return
     if values.min() < -0.1 * typical:
-        decade = 10 ** np.round(np.log10(typical))
-        axes.set_yscale("asinh", linear_width=decade / 2)
-        axes.yaxis.set_major_locator(SymmetricalLogLocator(linthresh=decade, base=10))
-        axes.yaxis.set_minor_locator(NullLocator())
+        style.signed_log_scale(axes.yaxis, 10 ** np.round(np.log10(typical)))
         axes.set_ylim(2 * values.min(), 2 * max(values.max(), typical))
     else:
         axes.set_yscale("log", nonpositive="mask")

@@ -13,7 +13,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, NullFormatter, NullLocator, SymmetricalLogLocator
 
 INK, GREY, PALE = "#222222", "#777777", "#BBBBBB"
 BLUE, SKY, ORANGE = "#0072B2", "#A6CEE8", "#D55E00"
@@ -82,6 +82,14 @@ def plain_log_ticks(axis: Axis) -> None:
     """Label a logarithmic axis 0.1, 1, 10 and not in powers."""
     axis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
     axis.set_minor_formatter(NullFormatter())
+
+
+def signed_log_scale(axis: Axis, decade: float) -> None:
+    """Logarithmic on both sides of 0, and linear within about ``decade`` of it."""
+    set_scale = axis.axes.set_xscale if axis is axis.axes.xaxis else axis.axes.set_yscale
+    set_scale("asinh", linear_width=decade / 2)
+    axis.set_major_locator(SymmetricalLogLocator(linthresh=decade, base=10))
+    axis.set_minor_locator(NullLocator())
 
 
 def number(value: float) -> str:

@@ -1,12 +1,11 @@
 """SGD on given rows: where it is stable, and how far its equation for many even features holds."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 
 from rmtdist.theory.optimizers import Hessian, Optimizer
+from rmtdist.theory.roots import root_below
 
 _DOUBT = 0.1  # the most that what the equation leaves out may move the level at which SGD settles
 
@@ -59,14 +58,6 @@ class RowSizes(NamedTuple):
             gain, own = optimizer.with_step(step).noise_gain(hessian), s * step / (edge - step)
             return 1 - gain - (1 + _DOUBT) * (1 - gain * self.excess - own**2)
 
-        largest = min(_first_root(growth, edge), float(2 / at_identity))
+        largest = min(root_below(growth, edge), float(2 / at_identity))
         safe = min(safe, largest)
-        return StepLimits(_first_root(doubt, safe), safe, largest)
-
-
-def _first_root(rising: Callable[[float], float], limit: float) -> float:
-    """Of a function that is negative at zero, or ``limit`` if there is none under that."""
-    most = 1 - 1e-9
-    if rising(most * limit) <= 0:
-        return limit
-    return limit * brentq(lambda share: rising(share * limit), 0, most, xtol=1e-15)
+        return StepLimits(root_below(doubt, safe), safe, largest)

@@ -34,8 +34,7 @@ _MARGIN, _LARGEST_SPILL = 0.04, 0.001  # of the law's width, and of the eigenval
 
 
 def kernel_spectrum(samples: Samples, *, kernel: Any, memory: Memory, **options: Any) -> xr.Dataset:
-    checked = KernelOptions.of("rbf" if kernel is None else kernel, options)
-    operator, scaling, complete = _prepare(samples, checked, memory)
+    checked, operator, scaling, complete = _prepare(samples, kernel, options, memory)
     n, p = samples.n, samples.p
     if complete:
         values = Tridiagonal(np.asarray(operator.to_dask().astype(np.float64))).values
@@ -75,8 +74,7 @@ def kernel_spectrum(samples: Samples, *, kernel: Any, memory: Memory, **options:
 
 
 def plan_kernel_spectrum(samples: Samples, *, kernel: Any, memory: Memory, **options: Any) -> Plan:
-    checked = KernelOptions.of("rbf" if kernel is None else kernel, options)
-    operator, _, complete = _prepare(samples, checked, memory)
+    checked, operator, _, complete = _prepare(samples, kernel, options, memory)
     plan, n = operator.plan, samples.n
     assert plan is not None
     if not complete:
@@ -92,14 +90,15 @@ def plan_kernel_spectrum(samples: Samples, *, kernel: Any, memory: Memory, **opt
 
 
 def _prepare(
-    samples: Samples, options: KernelOptions, memory: Memory
-) -> tuple[Operator, Scaling, bool]:
+    samples: Samples, kernel: Any, given: dict[str, Any], memory: Memory
+) -> tuple[KernelOptions, Operator, Scaling, bool]:
+    options = KernelOptions.of("rbf" if kernel is None else kernel, given)
     samples = samples_within(samples.table, memory)
     scaling = scaling_for(samples, options, center=False)
     operator = kernel_operator(samples, options, scaling, memory, vectors=usual_vectors(_LEADING))
     assert operator.plan is not None
     fits = _BYTES_PER_ENTRY * samples.n**2 <= operator.plan.workspace
-    return operator, scaling, fits and samples.n <= MOST_ROWS_TO_DIAGONALISE
+    return options, operator, scaling, fits and samples.n <= MOST_ROWS_TO_DIAGONALISE
 
 
 def _noise_law(

@@ -16,7 +16,8 @@ from rmtdist.errors import ConvergenceError, InputError
 from rmtdist.methods.covariance_rows import Rows, padded
 from rmtdist.runtime.progress import stage
 from rmtdist.runtime.threads import single_threaded_blas
-from rmtdist.theory.robust import Maronna, positive_root, tyler_slack
+from rmtdist.theory.robust import Maronna, tyler_slack
+from rmtdist.theory.roots import positive_root
 
 TOL = 1e-5
 _NEAR = 0.5

@@ -11,6 +11,7 @@ from rmtdist.operators import Operator
 from rmtdist.operators.design import DesignMatrix
 from rmtdist.runtime.memory import Budget
 from rmtdist.tiles.rows import squared_distances
+from rmtdist.tiles.strips import strips_of
 
 if TYPE_CHECKING:
     from dask.array import Array
@@ -54,8 +55,7 @@ class _Products(Operator):
 
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
         design, product = self._design, np.empty(vectors.shape)
-        for start in range(0, vectors.shape[1], _COLUMNS_IN_A_PASS):
-            part = slice(start, start + _COLUMNS_IN_A_PASS)
+        for part in strips_of(vectors.shape[1], _COLUMNS_IN_A_PASS):
             product[:, part] = design @ design.transposed_times(vectors[:, part]) / design.p
         return product
 

@@ -12,6 +12,7 @@ from rmtdist.operators.groups import Group, Groups
 from rmtdist.runtime.plan import Plan
 from rmtdist.runtime.tasks import compute, stream
 from rmtdist.tiles.products import packed
+from rmtdist.tiles.strips import strips_of
 
 if TYPE_CHECKING:
     from dask.array import Array
@@ -51,8 +52,7 @@ def _values(group: Group) -> np.ndarray:
 
 
 def _strips(values: np.ndarray) -> list[slice]:
-    step = max(_STRIP_BYTES // values[0].nbytes, 16)
-    return [slice(start, start + step) for start in range(0, len(values), step)]
+    return strips_of(len(values), max(_STRIP_BYTES // values[0].nbytes, 16))
 
 
 def _project(vectors: np.ndarray, group: Group) -> np.ndarray:

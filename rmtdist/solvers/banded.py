@@ -8,6 +8,8 @@ speed of memory, and an eigendecomposition needs room for three matrices.
 import numpy as np
 from scipy.linalg import lapack
 
+from rmtdist.tiles.strips import strips_of
+
 _WIDEST_BAND = 128
 _STRIP = 256
 _NUDGE = 1e-3
@@ -61,7 +63,7 @@ class Banded:
         reflectors = self._reflectors(top)
         weighted, image = reflectors @ factor, np.zeros(reflectors.shape)
         # Only the lower triangle is kept up, a strip of rows at a time.
-        strips = [slice(start, start + _STRIP) for start in range(0, len(rest), _STRIP)]
+        strips = strips_of(len(rest), _STRIP)
         for rows in strips:
             corner, beside = np.tril(rest[rows, rows]), rest[rows, : rows.start]
             image[rows] += (corner + np.tril(corner, -1).T) @ weighted[rows]

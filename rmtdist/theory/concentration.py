@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import erf, gammaln, poch
 
-from rmtdist.errors import InputError
+from rmtdist.checks import one_of
 from rmtdist.theory.parameters import Floats, positive
 
 CASES = ("quadratic", "linear", "sparse", "fixed")
@@ -30,6 +30,7 @@ def uniform_deviation(case: str, *, n_samples: ArrayLike, n_features: ArrayLike)
     The others are exact at every size.
     """
     n, p = np.broadcast_arrays(positive("n_samples", n_samples), positive("n_features", n_features))
+    case = one_of("case", case, CASES)
     if case == "quadratic":
         return 2 * np.sqrt(p / n) + p / n
     if case == "linear":
@@ -37,6 +38,4 @@ def uniform_deviation(case: str, *, n_samples: ArrayLike, n_features: ArrayLike)
     if case == "sparse":
         exceeded = 1 - erf(_LEVELS / np.sqrt(2)) ** p[..., None]
         return np.trapezoid(exceeded, dx=_LEVEL_STEP) / np.sqrt(n)
-    if case == "fixed":
-        return 2 * np.exp(n / 2 * (np.log(n / 2) - 1) - gammaln(n / 2 + 1))
-    raise InputError(f"Unknown case {case!r}. Choose from {', '.join(CASES)}.")
+    return 2 * np.exp(n / 2 * (np.log(n / 2) - 1) - gammaln(n / 2 + 1))

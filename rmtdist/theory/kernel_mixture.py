@@ -38,7 +38,8 @@ class Mixture:
         require("sizes", self.sizes, self.sizes % 1 == 0, "whole numbers")
         k = self.sizes.size
         given = [1.0] * k if covariances is None else covariances
-        if self.sizes.ndim != 1 or self.means.ndim != 2 or {len(self.means), len(given)} != {k}:
+        listed = self.sizes.ndim == 1 and self.means.ndim == 2 and np.iterable(given)
+        if not listed or {len(self.means), len(given)} != {k}:
             raise InputError("Give one size, one row of means and one covariance for each class.")
         if k < 2 or not self.means.size:
             raise InputError("A mixture needs at least two classes and one feature.")

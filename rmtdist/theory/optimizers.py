@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular, toeplitz
-from scipy.optimize import brentq
 
 from rmtdist.checks import one_of, positive_number, whole_number
 from rmtdist.errors import InputError
 from rmtdist.theory.parameters import Floats, numbers, require, single
+from rmtdist.theory.roots import root_below
 
 METHODS = ("gd", "heavy-ball", "nesterov", "sgd")
 LONGEST_RUN = 10**10
@@ -85,12 +85,7 @@ class Optimizer:
         """The method converges at every smaller step size, and at no other."""
         beta = self.momentum
         limit = 2 * (1 + beta) / (1 + 2 * beta * (self.method == "nesterov")) / hessian.top
-
-        def spare(share: float) -> float:
-            return 1 - self.with_step(share * limit).noise_gain(hessian)
-
-        least, most = 1e-15, 1 - 1e-12
-        return limit if spare(most) > 0 else limit * brentq(spare, least, most, xtol=least)
+        return root_below(lambda step: self.with_step(step).noise_gain(hessian) - 1, limit)
 
     def noise_gain(self, hessian: Hessian) -> float:
         """κ: the loss of SGD settles at the least loss over 1 - κ, and diverges from κ = 1."""

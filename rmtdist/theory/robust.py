@@ -9,7 +9,6 @@ regularised Tyler ``Ĉ = (1 - ρ)·mean(xxᴴ/q) + ρI``, where ρ is ``shrinkag
 ================= =========================================================
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from numpy.typing import ArrayLike
 
 from rmtdist.errors import ComputationError, InputError
 from rmtdist.theory.parameters import Floats, fraction, non_negative, positive, rate, single
+from rmtdist.theory.roots import positive_root
 
 _MOST_STEPS = 10_000
 
@@ -100,7 +100,11 @@ class RegularizedTyler:
     """
 
     def __init__(self, covariance: ArrayLike, *, ratio: float, shrinkage: float) -> None:
-        self._values, self._vectors = np.linalg.eigh(np.asarray(covariance))
+        matrix = np.asarray(covariance)
+        square = matrix.shape == 2 * matrix.shape[:1] and matrix.ndim and matrix.size
+        if not (square and abs(matrix - matrix.conj().T).max() <= 1e-6 * abs(matrix).max()):
+            raise InputError("covariance must be a symmetric matrix. For eigenvalues, use np.diag.")
+        self._values, self._vectors = np.linalg.eigh(matrix)
         values = positive("The covariance's eigenvalues", self._values)
         c, rho = single("ratio", positive("ratio", ratio)), shrinkage
         slack = tyler_slack(ratio=c, shrinkage=rho)
@@ -193,8 +197,8 @@ def source_estimates(
     Each x is a signal plus white noise. ``noise``, its variance, and ``weights`` are numbers or
     have one entry a sample.
     """
-    values, c = positive("eigenvalues", eigenvalues), single("ratio", positive("ratio", ratio))
-    v = positive("weights", weights)
+    values = positive("eigenvalues", eigenvalues).ravel()
+    c, v = single("ratio", positive("ratio", ratio)), positive("weights", weights)
     t = v * non_negative("noise", noise)
     top = float(positive("noise", t.max()))
 
@@ -217,18 +221,3 @@ def source_estimates(
         powers[index] = c * u / np.mean(v * f)
         gains[index] = np.mean(v * f * f) / (np.mean(v * f) * calm(u))
     return Sources(location(least), powers, gains)
-
-
-def positive_root(function: Callable[[float], float]) -> float:
-    """Where a function of a positive number rises through zero, searching outwards from 1."""
-    from scipy.optimize import brentq  # slow to import
-
-    def on_logs(exponent: float) -> float:
-        return function(np.exp(exponent))
-
-    near, step = 0.0, -1.0 if on_logs(0.0) > 0 else 1.0
-    while step * on_logs(near + step) < 0:
-        near, step = near + step, 2 * step
-        if abs(step) > 256:
-            raise ComputationError("An equation of the estimator has no solution for these data.")
-    return float(np.exp(brentq(on_logs, near, near + step, xtol=1e-13)))

@@ -9,6 +9,7 @@ from scipy.special import expit
 from rmtdist.tiles.rows import Preparation
 from rmtdist.tiles.sparse_block import SparseBlock
 from rmtdist.tiles.sparse_rows import FILLED_WORTH_BLAS
+from rmtdist.tiles.strips import strips_of
 
 _VALUES_IN_A_STRIP = 500_000  # few enough to stay in cache between two products
 _FEWEST_ROWS_IN_A_GRAM_STRIP = 2048
@@ -168,8 +169,7 @@ def _root_curvature(loss: Loss, targets: np.ndarray, z: np.ndarray) -> np.ndarra
 
 
 def row_strips(height: int, width: int, fewest: int) -> list[slice]:
-    step = max(_VALUES_IN_A_STRIP // width, fewest)
-    return [slice(start, start + step) for start in range(0, height, step)]
+    return strips_of(height, max(_VALUES_IN_A_STRIP // width, fewest))
 
 
 def prepared(preparation: Preparation, columns: np.ndarray | None, block: Any) -> np.ndarray:

@@ -47,7 +47,7 @@ class L2:
 class GroupNorm:
     """Ω(w) = Σ weight_g‖w_g‖₂, over groups of which any two are nested or disjoint.
 
-    Build one with `from_labels`, `from_parents` or `from_groups`. Every operation is linear in
+    Build one with `from_parents` or `from_groups`. Every operation is linear in
     the number of entries and groups, however deep they nest (Jenatton et al., 2011).
     """
 
@@ -58,13 +58,7 @@ class GroupNorm:
     weight: np.ndarray
 
     @classmethod
-    def from_labels(cls, labels: ArrayLike) -> GroupNorm:
-        """Entries with one label vanish together. A group's weight is the root of its size."""
-        _, owner, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-        return cls(owner, np.full(len(sizes), -1), np.sqrt(sizes))
-
-    @classmethod
-    def from_parents(cls, parents: ArrayLike, weights: ArrayLike = 1.0) -> GroupNorm:
+    def from_parents(cls, parents: ArrayLike) -> GroupNorm:
         """A tree in which an entry is 0 whenever its parent is. A root's parent is -1.
 
         Each entry heads a group, of itself and its descendants.
@@ -86,7 +80,7 @@ class GroupNorm:
             )
         order = np.argsort(-depth[:-1], kind="stable")
         rank = np.append(np.argsort(order), -1)
-        return cls(rank[:-1], rank[parents[order]], _weights(weights, size)[order])
+        return cls(rank[:-1], rank[parents[order]], np.ones(size))
 
     @classmethod
     def from_groups(

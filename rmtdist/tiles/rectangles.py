@@ -7,6 +7,7 @@ import numpy as np
 from rmtdist.tiles.compiled import compiled
 from rmtdist.tiles.rows import readable
 from rmtdist.tiles.sparse_block import SparseBlock
+from rmtdist.tiles.strips import strips_of
 
 type Block = np.ndarray | SparseBlock
 
@@ -22,7 +23,7 @@ def strips(block: np.ndarray, vectors: np.ndarray) -> list[slice]:
     if not block.flags.c_contiguous:
         return [slice(None)]
     step = max(_STRIP_BYTES // block[0].nbytes, _FEWEST_ROWS_PER_VECTOR * vectors[0].size)
-    return [slice(start, start + step) for start in range(0, len(block), step)]
+    return strips_of(len(block), step)
 
 
 def times(weights: np.ndarray, block: Block) -> np.ndarray:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rmtdist.tiles.strips import strips_of
+
 _STRIP_VALUES = 100_000  # so that a strip stays in cache through all its steps
 _ROWS_OF_A_WIDE_STRIP = 2048  # enough that adding up the strips' Gram matrices costs little
 _PANEL = 48  # columns; narrower products lose more speed than the zeros they skip
@@ -66,8 +68,8 @@ def strip_rows(width: int) -> int:
 
 
 def whitened(whitening: Whitening, block: np.ndarray) -> np.ndarray:
-    step = strip_rows(block.shape[1])
-    return np.concatenate([whitening(block[at : at + step]) for at in range(0, len(block), step)])
+    strips = strips_of(len(block), strip_rows(block.shape[1]))
+    return np.concatenate([whitening(block[rows]) for rows in strips])
 
 
 def weighted_sums(
@@ -77,9 +79,8 @@ def weighted_sums(
     size, dtype = whitening.matrix.shape[-1], whitening.matrix.dtype
     wide = np.result_type(dtype, np.float64)
     gram, pull, mass = np.zeros((size, size), wide), np.zeros(size, wide), 0.0
-    distances, step = np.empty(len(block)), strip_rows(block.shape[1])
-    for start in range(0, len(block), step):
-        rows = slice(start, start + step)
+    distances = np.empty(len(block))
+    for rows in strips_of(len(block), strip_rows(block.shape[1])):
         y = whitening(block[rows])
         distances[rows] = q = np.vecdot(y, y).real / size
         v = root = kept[rows].astype(q.dtype)

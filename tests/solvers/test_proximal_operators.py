@@ -23,8 +23,8 @@ def penalties():
     weights = rng.uniform(0.2, 1, 12)
     return {
         "l1": L1(),
-        "labels": GroupNorm.from_labels(list("abcabcaaddef")),
-        "parents": GroupNorm.from_parents(parents, weights),
+        "disjoint": GroupNorm.from_groups([[0, 3, 6, 7], [1, 4], [2, 5], [8, 9]], 12, [2, 1, 3, 1]),
+        "parents": GroupNorm.from_parents(parents),
         "groups": GroupNorm.from_groups(groups[:7], 12, weights[:7]),
     }
 
@@ -82,7 +82,7 @@ def test_the_prox_of_the_squared_norm_is_stationary():
         (lambda: GroupNorm.from_groups([[0, 1], [1, 2]], 3), "overlap"),
         (lambda: GroupNorm.from_groups([[0, 3]], 3), "from 0 to 2"),
         (lambda: GroupNorm.from_groups([[0, 1]], 3, [-1]), "weight"),
-        (lambda: GroupNorm.from_labels([0, 0]).prox(np.ones(3), 1), "cover 2 entries"),
+        (lambda: GroupNorm.from_groups([[0, 1]], 2).prox(np.ones(3), 1), "cover 2 entries"),
     ],
 )
 def test_structures_that_are_no_tree_are_refused(build, message):

@@ -1,5 +1,6 @@
 """The proximal operator of total variation, by flows on the edges."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from rmtdist.data.graphs import Graph, open_graph
 from rmtdist.errors import ConvergenceError, InputError
 from rmtdist.runtime.memory import Budget, Memory
 from rmtdist.runtime.progress import stage
-from rmtdist.tiles.flows import even_out, levels_after
+from rmtdist.tiles.flows import even_out, levels_after, smooth_chain
 
 _BYTES_AN_EDGE, _BYTES_A_NODE = 100, 80
 _FEWEST_STEPS, _MOST_STEPS = 30, 1_000_000
@@ -80,15 +81,22 @@ def total_variation_prox(
 
     Without a ``graph`` the edges join neighbours along each axis of ``values``. With one, the
     values follow ``open_graph(graph).nodes``. ``tol`` bounds the duality gap as a share of the
-    objective, and the squared distance to the solution is at most twice that gap.
+    objective, and the squared distance to the solution is at most twice that gap. Along one axis
+    the solution is exact.
     """
     alpha, tol = positive_number("alpha", alpha), positive_number("tol", tol)
     graph = None if graph is None else open_graph(graph, memory=memory)
     given = finite_values(values, "values", graph.n if graph else None)
+    # A large offset would drown the differences in rounding, and extreme units their squares.
+    centre = np.median(given)
+    unit = math.ldexp(1, math.frexp(abs(given - centre).max())[1] - 1)
+    centred = (given.ravel() - centre) / unit
+    most = 2 * abs(centred).sum() + 1  # no edge carries this much
+    if graph is None and given.size == max(given.shape):
+        _require_room(given.size, 0, memory)
+        return smooth_chain(centred, min(alpha / unit, most)).reshape(given.shape) * unit + centre
     edges = Edges.of(graph, memory) if graph else Edges.of_grid(given.shape, memory)
-    edges = edges._replace(weights=alpha * edges.weights)
-    centre = np.median(given)  # a large offset would drown the differences in rounding
-    centred = given.ravel() - centre
+    edges = edges._replace(weights=(alpha / unit * edges.weights.astype(float)).clip(max=most))
     with stage("Smoothing") as advance:
         for flows, levels, steps in edges.improving_flows(centred):
             flat = _flattened(edges, flows, levels)
@@ -96,7 +104,7 @@ def total_variation_prox(
             variation = edges.weights @ abs(slopes)
             gap = variation - flows @ slopes + np.sum((flat - levels) ** 2) / 2
             objective = variation + np.sum((flat - centred) ** 2) / 2
-            solution = flat.reshape(given.shape) + centre
+            solution = flat.reshape(given.shape) * unit + centre
             if gap <= tol * objective:
                 return solution
             advance(note=f"step {steps:,}, gap {gap / objective:.0e} of {tol:.0e}")

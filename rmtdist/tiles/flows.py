@@ -41,3 +41,33 @@ def even_out(
             flows[edge], ahead[edge] = flow, flow + momentum * change
         age = 0 if uphill > 0 else age + 1
     return age
+
+
+@compiled
+def smooth_chain(values: np.ndarray, alpha: float) -> np.ndarray:
+    """The exact proximal point of total variation along one axis, in linear time (Johnson, 2013).
+
+    The least cost of the entries so far has a piecewise linear derivative in the last level. An
+    edge clips that to ±alpha, which drops the knots beyond two new ones.
+    """
+    n = len(values)
+    knots, slopes, offsets = np.empty(2 * n), np.empty(2 * n), np.empty(2 * n)
+    levels, highs = np.empty(n), np.empty(n)
+    first, last = n, n - 1
+    for i in range(n):
+        before, after = alpha * (i > 0), alpha * (i < n - 1)
+        slope, offset = 1.0, -values[i] - before
+        while first <= last and slope * knots[first] + offset < -after:
+            slope, offset, first = slope + slopes[first], offset + offsets[first], first + 1
+        first -= 1
+        levels[i] = knots[first] = (-after - offset) / slope
+        slopes[first], offsets[first] = slope, offset + after
+        slope, offset = 1.0, -values[i] + before
+        while last > first and slope * knots[last] + offset > after:
+            slope, offset, last = slope - slopes[last], offset - offsets[last], last - 1
+        last += 1
+        highs[i] = knots[last] = (after - offset) / slope
+        slopes[last], offsets[last] = -slope, after - offset
+    for i in range(n - 2, -1, -1):
+        levels[i] = min(max(levels[i + 1], levels[i]), highs[i])
+    return levels

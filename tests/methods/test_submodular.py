@@ -4,6 +4,8 @@ import networkx as nx
 import numpy as np
 import pytest
 import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 from scipy.sparse.csgraph import maximum_flow
 
@@ -100,6 +102,25 @@ def test_total_variation_equals_bounded_least_squares(alpha):
     flows = lsq_linear(incidence, image.ravel(), (-alpha, alpha), method="bvls", tol=1e-14).x
     expected = image - (incidence @ flows).reshape(image.shape)
     np.testing.assert_allclose(total_variation_prox(image + 1e6, alpha) - 1e6, expected, atol=1e-6)
+
+
+@given(st.lists(st.integers(-4, 4), min_size=2, max_size=60), st.floats(0.01, 100))
+def test_total_variation_along_one_axis_is_exact(values, alpha):
+    # The flows are the running sums of what moved. They are within alpha, and full at each step.
+    levels = total_variation_prox(values, alpha)
+    flows, steps = np.cumsum(levels - values), np.diff(levels)
+    assert abs(flows[-1]) < 1e-10
+    assert abs(flows).max() < alpha + 1e-10
+    np.testing.assert_allclose(flows[:-1] * steps, alpha * abs(steps), atol=1e-9)
+
+
+@pytest.mark.parametrize("graph", [None, nx.path_graph(4)])
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_total_variation_in_extreme_units(graph, unit):
+    values = np.array([3, 1, -2, -1]) * unit
+    smoothed = total_variation_prox(values, unit, graph)
+    np.testing.assert_allclose(smoothed / unit, [2, 1, -1, -1], atol=1e-4)
+    np.testing.assert_allclose(total_variation_prox(values, 1e300, graph), values.mean())
 
 
 def test_the_lovasz_extension_of_a_cut_is_total_variation():

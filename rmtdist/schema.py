@@ -1,20 +1,11 @@
 """Tables that a user writes, checked by pydantic and explained in the user's own keys."""
 
-import difflib
-from collections.abc import Iterable
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from rmtdist.checks import suggestion
 from rmtdist.errors import InputError
-
-
-def suggestion(name: str, known: Iterable[Any]) -> str:
-    """The likely spelling of ``name``, or else the choices, as a sentence."""
-    choices = {str(item).lower(): str(item) for item in known}
-    if close := difflib.get_close_matches(name.lower(), choices, n=1):
-        return f"Did you mean {choices[close[0]]!r}?"
-    return f"The choices are: {', '.join(choices.values()) or 'none'}."
 
 
 class Table(BaseModel):

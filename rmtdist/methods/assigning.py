@@ -1,6 +1,5 @@
 """Labels for new rows from a finished clustering, with nothing fitted again."""
 
-import os
 from dataclasses import fields, replace
 from typing import Any
 
@@ -11,6 +10,7 @@ import xarray as xr
 from rmtdist.data import open_like
 from rmtdist.data.samples import Samples
 from rmtdist.errors import InputError
+from rmtdist.methods.arguments import earlier_result
 from rmtdist.methods.cluster_count import holding
 from rmtdist.methods.cluster_profile import centres_of, profile, same_data
 from rmtdist.methods.cluster_result import sample_coordinates, scores_of
@@ -19,9 +19,9 @@ from rmtdist.methods.scoring import describe_scores
 from rmtdist.operators.kernel import samples_within, tile_kernel
 from rmtdist.operators.options import KernelChoice, KernelOptions
 from rmtdist.operators.scaling import scaling_for
-from rmtdist.results import describe, open_results
+from rmtdist.results import describe
 from rmtdist.runtime.memory import Budget, Memory
-from rmtdist.storage import Place, RemotePath, locate
+from rmtdist.storage import Place, locate
 from rmtdist.theory.kernel_expansion import QuadraticKernel
 from rmtdist.tiles.profiles import nearest_centres, row_hashes
 
@@ -107,10 +107,7 @@ def assign(
 
 
 def _clustering(result: Any) -> xr.Dataset:
-    if isinstance(result, str | os.PathLike | RemotePath):
-        result = open_results(result)
-    if not isinstance(result, xr.Dataset) or result.attrs.get("kind") != "cluster":
-        raise InputError("The first argument must be a result of cluster, or its .zarr folder.")
+    result = earlier_result(result, "cluster")
     if "fingerprint" not in result.attrs or result.sizes["sample"] != result.attrs["n_samples"]:
         raise InputError("This result lacks part of what cluster returns. Run cluster again.")
     return result
@@ -122,9 +119,8 @@ def _fitted_options(result: xr.Dataset, kernel: KernelChoice | None) -> KernelOp
         raise InputError("These clusters came from a kernel function. Pass it again as kernel=.")
     if used not in ("custom", None) and kernel is not None:
         raise InputError(f"These clusters came from the {used} kernel. Leave kernel out.")
-    recorded = {
-        field.name: result.attrs["parameters"][field.name] for field in fields(KernelOptions)
-    }
+    names = {field.name for field in fields(KernelOptions)}  # a stored result may lack newer ones
+    recorded = {name: value for name, value in result.attrs["parameters"].items() if name in names}
     chosen = {"kernel": kernel or used or "rbf", "gamma": result.attrs["gamma"], "form": None}
     return KernelOptions(**recorded | chosen | {"dtype": result.attrs["dtype"]})
 
@@ -198,9 +194,10 @@ def _embedded(
 
     measurable = abs(values) > _NEGLIGIBLE * max(values[0], by_degree)
     weights = known / np.where(measurable, values, np.inf)
+    with_degrees = np.column_stack([weights, np.ones(samples.n)])
     own: Any = _flat_diagonal(whole)
     if by_degree:
-        sums = product(new, np.column_stack([weights, np.ones(samples.n)]))
+        sums = product(new, with_degrees)
         degrees = sums[:, -1:] + own * (1 - 1 / np.where(measurable, values, 1))
         return sums[:, :-1] / np.where(degrees > 0, degrees, np.nan)
     # Centring the kernel shifts every row alike. Some training rows show by how much.
@@ -215,4 +212,7 @@ def _embedded(
         centred = target - target.mean(axis=0)
         together = (centred * seen).sum(axis=0)
         np.divide((centred**2).sum(axis=0), together, out=gain, where=together > 0)
-    return (product(new, weights) - seen.mean(axis=0)) * gain + target.mean(axis=0)
+    sums = product(new, with_degrees)
+    if whole.kernel == "rbf":  # all rows out of its reach would land on one point
+        sums[sums[:, -1] < _NEGLIGIBLE] = np.nan
+    return (sums[:, :-1] - seen.mean(axis=0)) * gain + target.mean(axis=0)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from rmtdist.checks import positive_number
 from rmtdist.errors import InputError
 from rmtdist.methods import scatter
+from rmtdist.methods.arguments import by_feature
 from rmtdist.methods.covariance_rows import Rows
 from rmtdist.methods.covariance_table import Table
 from rmtdist.operators.design import DesignMatrix
@@ -84,7 +85,6 @@ def detect(
 
 
 def _checked(direction: ArrayLike, tested: Table, noise: Table) -> np.ndarray:
-    steering = np.asarray(direction)
     if tested.p != noise.p or noise.p < 2:
         raise InputError(
             f"The data have {tested.p:,} columns and the noise {noise.p:,}. Give the same sensors, "
@@ -93,6 +93,7 @@ def _checked(direction: ArrayLike, tested: Table, noise: Table) -> np.ndarray:
     named = all(table.features.dtype.kind not in "iu" for table in (tested, noise))
     if named and not tested.features.equals(noise.features):
         raise InputError("The data and the noise name their columns differently. Match them.")
+    steering = by_feature("direction", direction, noise.features)
     usable = steering.dtype.kind in "biufc" and np.isfinite(steering).all() and steering.any()
     if steering.shape != (noise.p,) or not usable:
         raise InputError(f"direction must be {noise.p:,} finite numbers, not all of them zero.")

@@ -8,16 +8,17 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, vstack
 
-from rmtdist.checks import positive_number, whole_number
-from rmtdist.data import open_samples, recorded_options, split_options
+from rmtdist.checks import positive_number, refuse_unknown_options, whole_number
+from rmtdist.data import open_like, open_samples, recorded_options
 from rmtdist.data.samples import Samples
-from rmtdist.data.table import listing
 from rmtdist.errors import ConvergenceError, InputError
+from rmtdist.methods.arguments import earlier_result
 from rmtdist.operators.design import DesignMatrix
 from rmtdist.results.provenance import describe
 from rmtdist.runtime.memory import Budget, Memory
 from rmtdist.runtime.threads import single_threaded_blas
 from rmtdist.solvers.atoms import CodeSums, block_sums, improved, rows_for_a_start, started
+from rmtdist.storage import Place
 from rmtdist.tiles.proximal import GroupNorm
 from rmtdist.tiles.sparse_codes import Coder
 
@@ -60,7 +61,7 @@ def learn_dictionary(
     **options
         Those of `open_samples`.
     """
-    selection = _selection("learn_dictionary", options)
+    refuse_unknown_options(options, learn_dictionary, open_samples)
     tree = None if parents is None else GroupNorm.from_parents(parents)
     if tree and k not in (None, len(tree.owner)):
         raise InputError(f"parents has {len(tree.owner):,} atoms, and k is {k}. Leave k out.")
@@ -68,7 +69,7 @@ def learn_dictionary(
     tol, most = positive_number("tol", tol, most=1), whole_number("max_passes", max_passes)
     rng = np.random.default_rng(whole_number("seed", seed, least=0))
     given = None if alpha is None else positive_number("alpha", alpha)
-    design, room = _design(open_samples(data, **selection), k, memory)
+    design, room = _design(open_samples(data, **options), k, memory)
     (n, p), moments = design.shape, design.samples.moments
     energy = float(np.sum(moments.variance + moments.mean**2))
     if not (moments.maximum > 0).any() if positive else not energy:
@@ -84,7 +85,7 @@ def learn_dictionary(
         coder, sums, objectives = _descended(design, coder, tol, most)
     asked = {"k": k, "alpha": alpha, "parents": parents, "positive": positive, "tol": tol}
     asked |= {"max_passes": max_passes, "memory": memory, "seed": seed}
-    asked |= recorded_options(selection)
+    asked |= recorded_options(options)
     result = _result(design.samples, coder, sums, objectives, energy, asked)
     if not _settled(objectives, tol):
         raise ConvergenceError(
@@ -95,7 +96,7 @@ def learn_dictionary(
 
 
 def sparse_codes(
-    dictionary: xr.Dataset,
+    dictionary: xr.Dataset | Place,
     data: Any,
     *,
     alpha: float | None = None,
@@ -107,20 +108,26 @@ def sparse_codes(
 
     Parameters
     ----------
+    dictionary
+        That result, or the path where it is stored.
+    data
+        Rows, which are shaped as the training rows were.
     alpha
         By default the dictionary's own.
     refit
         Give the atoms that a code uses their least-squares weights, which undoes the shrinkage.
+    **options
+        Those of `open_like`.
     """
-    if not isinstance(dictionary, xr.Dataset) or dictionary.attrs.get("kind") != "dictionary":
-        raise InputError("Give the result of learn_dictionary first, and then the data.")
+    refuse_unknown_options(options, sparse_codes, open_like)
+    dictionary = earlier_result(dictionary, "dictionary")
     weight = dictionary["alpha"].item() if alpha is None else positive_number("alpha", alpha)
     positive = dictionary.attrs["parameters"]["positive"]
     if refit and positive:
         raise InputError("Least squares would make some positive codes negative. Leave refit out.")
     tree = GroupNorm.from_parents(dictionary["parent"].values) if "parent" in dictionary else None
-    table = open_samples(data, **_selection("sparse_codes", options))
-    coder = Coder(_atoms_for(dictionary, table), weight, tree, positive)
+    table = open_like(data, dictionary.attrs["shaping"], **options)
+    coder = Coder(np.ascontiguousarray(dictionary["atom"]), weight, tree, positive)
     design, room = _design(table, len(coder.atoms), memory, reused=False)
     design.samples.moments  # noqa: B018  (refuses missing values)
     blocks, entries, budget = [], 0, design.budget
@@ -131,13 +138,6 @@ def sparse_codes(
         expected = _BYTES_A_CODED_ENTRY * entries * design.n / rows.stop
         budget.require(budget.spare - room + expected, "holding the codes")
     return vstack(blocks, format="csr")
-
-
-def _selection(function: str, options: dict[str, Any]) -> dict[str, Any]:
-    selection, unknown = split_options(options)
-    if unknown:
-        raise InputError(f"{function} has no option {listing(unknown)}. Leave it out.")
-    return selection
 
 
 def _design(
@@ -170,19 +170,6 @@ def _descended(
 
 def _settled(objectives: list[float], tol: float) -> bool:
     return len(objectives) > 1 and objectives[-2] - objectives[-1] <= tol * objectives[-1]
-
-
-def _atoms_for(dictionary: xr.Dataset, table: xr.DataArray) -> np.ndarray:
-    """Named columns are matched by name, and others by position."""
-    known, given = dictionary.indexes["feature"], table.indexes["feature"]
-    by_name = not (known.equals(given) or "i" in (known.dtype.kind, given.dtype.kind))
-    if len(known) != len(given) or (by_name and set(known) != set(given)):
-        raise InputError(
-            f"The dictionary has the {len(known):,} features {listing(known)}, and the data have "
-            f"{len(given):,}: {listing(given)}. Give the same columns."
-        )
-    atoms = dictionary["atom"].sel(feature=given) if by_name else dictionary["atom"]
-    return np.ascontiguousarray(atoms.values)
 
 
 def _block_codes(coder: Coder, refit: bool, block: Any) -> csr_array:

@@ -15,6 +15,7 @@ from rmtdist.methods.covariance_rows import Rows
 from rmtdist.methods.covariance_table import Table
 from rmtdist.results.provenance import describe
 from rmtdist.runtime.memory import Memory
+from rmtdist.theory.parameters import finite
 from rmtdist.theory.robust import source_estimates
 from rmtdist.theory.shrinkage import fit_spikes
 from rmtdist.theory.tracy_widom import top_eigenvalue_scaling
@@ -27,6 +28,7 @@ _CLEAR = 2.0  # Tracy-Widom units above the edge; nearer, the gains blow up
 
 def line_array(angles: ArrayLike, sensors: int) -> np.ndarray:
     """The response ``exp(iπj·sin θ)/√p`` of p sensors half a wavelength apart, a row an angle."""
+    angles, sensors = finite("angles", angles), whole_number("sensors", sensors)
     phases = np.pi * np.multiply.outer(np.sin(angles), np.arange(sensors))
     return np.exp(1j * phases) / np.sqrt(sensors)
 
@@ -58,6 +60,8 @@ def find_directions(
     steering
         From an array of angles to the sensors' responses, a row each. By default `line_array`.
     """
+    if not (steering is None or callable(steering)):
+        raise InputError("steering must be a function from angles to responses, as line_array is.")
     method, table = one_of("method", method, METHODS), Table(data, memory)
     if k is not None and whole_number("k", k) >= min(table.n, table.p):
         raise InputError(f"{k} sources need more than {k} sensors and snapshots. Lower k.")

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from rmtdist.checks import one_of, positive_number, whole_number
-from rmtdist.data.opening import recorded_options, split_options
+from rmtdist.checks import one_of, positive_number, refuse_unknown_options, whole_number
+from rmtdist.data.opening import open_samples, recorded_options
 from rmtdist.data.samples import Samples
 from rmtdist.data.targets import open_with_targets
 from rmtdist.errors import InputError
@@ -142,12 +142,10 @@ class _Job:
             checked_dtype(given["dtype"]),
             whole_number("seed", given["seed"], least=0),
         )
-        selection, unknown = split_options(given["options"])
-        if unknown:
-            raise InputError(f"forecast has no option {next(iter(unknown))!r}. See its help.")
+        refuse_unknown_options(given["options"], forecast, open_samples)
         budget = Budget.of(memory)
         budget.require(_BYTES_A_STEP * steps, f"a curve of {steps:,} steps")
-        table, targets = open_with_targets(data, target, **selection)
+        table, targets = open_with_targets(data, target, **given["options"])
         if (size := np.abs(targets).max()) and not _TARGET_SIZES[0] < size < _TARGET_SIZES[1]:
             raise InputError(f"The target's size, {size:.3g}, cannot be squared. Change the units.")
         samples = Samples(table)

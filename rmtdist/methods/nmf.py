@@ -8,10 +8,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from rmtdist.checks import positive_number, whole_number
+from rmtdist.checks import positive_number, refuse_unknown_options, whole_number
 from rmtdist.data import open_samples, recorded_options
 from rmtdist.data.samples import Samples
 from rmtdist.errors import InputError
+from rmtdist.methods.arguments import by_feature
 from rmtdist.operators.design import DesignMatrix
 from rmtdist.results import describe
 from rmtdist.runtime.memory import Budget, Memory
@@ -33,7 +34,7 @@ def nmf(
     max_passes: int = 1000,
     seed: int = 0,
     memory: Memory = None,
-    **table_options: Any,
+    **options: Any,
 ) -> xr.Dataset:
     """``code(sample, component)`` and ``atom(component, feature)``, whose product R fits the data.
 
@@ -49,18 +50,20 @@ def nmf(
         How many atoms to learn. Each adds up to 1, and the one with the most power is first.
     atoms
         In place of ``components``: atoms to keep as they are, so that only the codes are fitted.
+        Named features are matched by name.
     tol
         Stop when a step lowers the divergence by less than this share, on average over ten.
     memory
         A cap on the peak size of each process, such as ``"2GB"``.
     """
+    refuse_unknown_options(options, nmf, open_samples)
     asked = {"components": components, "tol": tol, "max_passes": max_passes, "seed": seed}
     tol, max_passes = positive_number("tol", tol), whole_number("max_passes", max_passes)
     rng = np.random.default_rng(whole_number("seed", seed, least=0))
     if (components is None) == (atoms is None):
         raise InputError("Give either the number of components to learn, or the atoms to keep.")
-    samples = Samples(open_samples(data, **table_options))
-    kept = None if atoms is None else _checked_atoms(atoms, samples.p)
+    samples = Samples(open_samples(data, **options))
+    kept = None if atoms is None else _checked_atoms(atoms, samples)
     k = whole_number("components", components) if kept is None else len(kept)
     design = _design(samples, k, Budget.of(memory))
     codes = (0.1 + rng.random((samples.n, k), np.float32)).astype(design.dtype, copy=False)
@@ -86,16 +89,14 @@ def nmf(
         "history": ("step", history),
         "converged": converged,
     }
-    attrs = describe("nmf", asked | {"memory": memory} | recorded_options(table_options))
+    attrs = describe("nmf", asked | {"memory": memory} | recorded_options(options))
     return xr.Dataset(
         variables, samples.table.coords, attrs | samples.description | {"summary": summary}
     )
 
 
-def _checked_atoms(atoms: ArrayLike, p: int) -> np.ndarray:
-    if isinstance(atoms, xr.DataArray) and "feature" in atoms.dims:
-        atoms = atoms.transpose(..., "feature")
-    array = np.asarray(atoms)
+def _checked_atoms(atoms: ArrayLike, samples: Samples) -> np.ndarray:
+    array, p = by_feature("atoms", atoms, samples.table.indexes["feature"]), samples.p
     if array.ndim != 2 or array.shape[1] != p or array.dtype.kind not in "biuf":
         raise InputError(
             f"atoms must be rows of {p:,} numbers, one for each feature; got {array.dtype} of "

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from rmtdist.checks import positive_number
-from rmtdist.data import recorded_options
+from rmtdist.checks import positive_number, refuse_unknown_options
+from rmtdist.data import open_samples, recorded_options
 from rmtdist.errors import InputError
 from rmtdist.methods import scatter
 from rmtdist.methods.covariance_rows import Rows
@@ -39,6 +39,7 @@ def minimum_variance(
     ``predicted_risk`` is the variance of its return in a new period, and ``in_sample_risk`` the
     too hopeful one of the given periods. The other arguments are those of `covariance`.
     """
+    refuse_unknown_options(options, minimum_variance, open_samples)
     if shrinkage is not None:
         positive_number("shrinkage", shrinkage, most=1)
     table = Table(returns, memory, **options)

@@ -1,14 +1,15 @@
 """A finished regression, classifier or decomposition applied to new rows."""
 
-import os
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from rmtdist.checks import refuse_unknown_options
 from rmtdist.data import open_like
 from rmtdist.data.samples import Samples
 from rmtdist.errors import InputError
+from rmtdist.methods.arguments import earlier_result
 from rmtdist.methods.cluster_result import sample_coordinates
 from rmtdist.methods.kernel_model import KernelModel
 from rmtdist.methods.random_features import predict_random_features
@@ -16,9 +17,8 @@ from rmtdist.methods.ridge_path import checked_alphas
 from rmtdist.operators.design import DesignMatrix
 from rmtdist.operators.kernel import samples_within
 from rmtdist.operators.options import KernelChoice
-from rmtdist.results import open_results
 from rmtdist.runtime.memory import Budget, Memory
-from rmtdist.storage import Place, RemotePath
+from rmtdist.storage import Place
 
 
 def predict(
@@ -45,7 +45,8 @@ def predict(
     **options
         Those of `open_like`, for ``new``.
     """
-    result = _opened(result, "ridge", "kernel_ridge", "lssvm", "random_feature_ridge")
+    refuse_unknown_options(options, predict, open_like)
+    result = earlier_result(result, "ridge", "kernel_ridge", "lssvm", "random_feature_ridge")
     if result.attrs["kind"] == "random_feature_ridge":
         if alpha is not None:
             raise InputError("This result keeps only its best penalty's readout. Leave alpha out.")
@@ -68,7 +69,8 @@ def transform(
     **options: Any,
 ) -> xr.DataArray:
     """The scores of new rows under any of the PCA methods. The arguments are as for `predict`."""
-    result = _opened(result, "pca", "kernel_pca", "sparse_pca")
+    refuse_unknown_options(options, transform, open_like)
+    result = earlier_result(result, "pca", "kernel_pca", "sparse_pca")
     if result.attrs["kind"] != "kernel_pca":
         loadings = result["loading"]
         weights = loadings.values / result["deviation"].values[:, None]
@@ -95,16 +97,6 @@ def outputs(
     values = product.reshape(rows.n, *intercept.shape) + intercept.values
     coordinates = sample_coordinates(rows).assign(intercept.coords)
     return xr.DataArray(values, coordinates, ("sample", *intercept.dims))
-
-
-def _opened(result: Any, *kinds: str) -> xr.Dataset:
-    if isinstance(result, str | os.PathLike | RemotePath):
-        result = open_results(result)
-    if not isinstance(result, xr.Dataset) or result.attrs.get("kind") not in kinds:
-        raise InputError(
-            f"The first argument must be a result of {' or '.join(kinds)}, or its .zarr folder."
-        )
-    return result
 
 
 def _at_penalty(result: xr.Dataset, alpha: Any) -> xr.Dataset:

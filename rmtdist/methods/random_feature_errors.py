@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from rmtdist.checks import positive_number, whole_number
-from rmtdist.data.opening import open_like, recorded_options
+from rmtdist.checks import positive_number, refuse_unknown_options, whole_number
+from rmtdist.data.opening import open_like, open_samples, recorded_options
 from rmtdist.data.samples import Samples
 from rmtdist.data.targets import open_with_targets
 from rmtdist.errors import InputError
@@ -43,6 +43,7 @@ def random_feature_errors(
     whose ``test_target`` is by default the column ``target``. This takes one n × n
     eigendecomposition, however many widths and penalties there are.
     """
+    refuse_unknown_options(table_options, random_feature_errors, open_samples)
     given = _WIDTHS if width is None else np.ravel(width).tolist() or [width]
     widths = np.unique([whole_number("width", each) for each in given])
     gain, alphas = positive_number("gain", gain), checked_alphas(alpha)

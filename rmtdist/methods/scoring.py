@@ -9,7 +9,8 @@ _LARGEST_TABLE = 4_000_000
 def scores(labels: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     """Normalised mutual information, the adjusted Rand index, and the share misplaced.
 
-    The last is under the best one-to-one matching of clusters to classes.
+    The last is under the best one-to-one matching of clusters to classes. The label -1 matches
+    none.
     """
     from scipy.optimize import linear_sum_assignment
     from sklearn import metrics
@@ -18,6 +19,7 @@ def scores(labels: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     error = np.nan
     if len(names) * (labels.max() + 2) <= _LARGEST_TABLE:
         table = metrics.cluster.contingency_matrix(classes, labels)
+        table = table[:, np.unique(labels) >= 0]
         error = 1 - table[linear_sum_assignment(table, maximize=True)].sum() / len(labels)
     return {
         "nmi": float(metrics.normalized_mutual_info_score(classes, labels)),

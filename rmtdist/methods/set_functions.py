@@ -52,6 +52,8 @@ class GraphCut:
 
 def greedy_vertex(function: SetFunction, order: np.ndarray) -> np.ndarray:
     """What each element adds to the function, when they join the set in this order."""
+    if not callable(function):
+        raise InputError(f"function must take a boolean mask; got a {type(function).__name__}.")
     if hasattr(function, "gains"):
         gains = function.gains(order)
     else:

@@ -4,7 +4,7 @@ Any point x of that polytope certifies that no set has a value under F(∅) + Σ
 point of least norm, the set where x is negative reaches that value.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
 
@@ -26,6 +26,7 @@ _ROUNDING = 1e-6  # the function may be computed in float32
 _SUMMING = 1e-12
 _MOST_STEPS_AN_ELEMENT = 200
 _COPIES_OF_A_VERTEX = 5
+_BYTES_AN_ELEMENT = 8 * (_ORDERS_TO_TEST + 6)
 
 type Step = tuple[np.ndarray, np.ndarray, np.ndarray, int]
 """A point of the polytope, the order that sorts it, the vertex of that order, and the steps."""
@@ -58,13 +59,15 @@ def minimize_submodular(
     parameters = {"function": function, "tol": tol, "seed": seed, "memory": memory}
     tol, names = positive_number("tol", tol), _names(function, elements)
     rng, n = np.random.default_rng(whole_number("seed", seed, least=0)), len(names)
+    budget = Budget.of(memory)
+    budget.require(_BYTES_AN_ELEMENT * n, f"a function of {n:,} elements")
     tests = [greedy_vertex(function, rng.permutation(n)) for _ in range(_ORDERS_TO_TEST)]
     scale, empty = max(abs(each).sum() for each in tests), float(function(np.zeros(n, bool)))
     whole = isinstance(function, GraphCut) and function.whole
     if isinstance(function, GraphCut):
         steps = _by_flows(function)
     else:
-        steps = _by_vertices(function, tests, _ROUNDING * (scale + abs(empty)), Budget.of(memory))
+        steps = _by_vertices(function, tests, _ROUNDING * (scale + abs(empty)), budget)
     best, chosen = 0.0, np.empty(0, int)
     with single_threaded_blas(), stage("Minimising") as advance:
         for point, order, vertex, count in steps:
@@ -104,9 +107,7 @@ def minimize_submodular(
     return result
 
 
-def _names(function: Callable[..., Any], elements: Any) -> pd.Index:
-    if not callable(function):
-        raise InputError(f"function must take a boolean mask; got a {type(function).__name__}.")
+def _names(function: SetFunction, elements: Any) -> pd.Index:
     if elements is None and isinstance(function, GraphCut):
         return function.nodes
     if isinstance(elements, Integral):

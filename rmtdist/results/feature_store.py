@@ -21,7 +21,7 @@ _CHUNK_VALUES = 2**18
 
 def feature_folder(store: str | os.PathLike[str]) -> Path:
     """The path of a store of features that exists or may be started. Anything else is refused."""
-    path = Path(store).expanduser()
+    path = Path(os.path.expanduser(store))
     if "://" in str(store) or path.suffix.lower() != ".zarr":
         raise InputError(f"Features go to a local folder whose name ends in .zarr, not {store}.")
     attributes = stored_attributes(path)

@@ -24,6 +24,8 @@ def locate(place: Place) -> Location:
     """A URL as a `RemotePath`, and anything else as a `Path`."""
     if isinstance(place, RemotePath):
         return place
+    if not isinstance(place, str | os.PathLike):
+        raise InputError(f"Give a path or a URL, not a {type(place).__name__}.")
     text = os.fspath(place)
     if flattened := _FLATTENED_URL.match(text):
         raise InputError(
@@ -31,7 +33,8 @@ def locate(place: Place) -> Location:
             "Give it as a string."
         )
     text = text.removeprefix("file://")
-    return RemotePath.of(text) if is_url(text) else Path(text).expanduser()
+    # Path.expanduser raises on a name such as ~data.csv, which a shell leaves as it is.
+    return RemotePath.of(text) if is_url(text) else Path(os.path.expanduser(text))
 
 
 def address(path: Location) -> str:

@@ -104,8 +104,9 @@ def test_data_that_do_not_fit_are_refused(data, new, message):
         rd.assign(rd.cluster(OLD, 3, kernel="linear"), data, new)
 
 
-def test_a_row_beyond_the_kernel_gets_no_label():
-    result = rd.cluster(OLD, 3, kernel="rbf", normalize="degree")
+@pytest.mark.parametrize("normalize", ["center", "degree"])
+def test_a_row_beyond_the_kernel_gets_no_label(normalize):
+    result = rd.cluster(OLD, 3, kernel="rbf", normalize=normalize)
     assigned = rd.assign(result, OLD, np.vstack([NEW[:1], NEW[:1] + 1e4]))
     assert (assigned.label.values >= 0).tolist() == [True, False]
     assert "cannot place 1" in assigned.attrs["summary"]

@@ -211,7 +211,7 @@ def test_a_target_of_zeros_and_features_of_zeros(method, form):
         ({"method": "nesterov", "momentum": 1}, "under 1"),
         ({"batch_size": 8}, "every row"),
         ({"steps": 10**12}, "memory budget"),
-        ({"stepsize": 1}, "no option 'stepsize'"),
+        ({"stepsize": 1}, "no option named 'stepsize'"),
     ],
 )
 def test_refusals(options, message):

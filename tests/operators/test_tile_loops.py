@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 
 from rmtdist.tiles.building import Rows, row_products
+from rmtdist.tiles.lloyd import lloyd
 from rmtdist.tiles.products import thin_product
 from rmtdist.tiles.rows import column_sums
 
@@ -37,3 +39,16 @@ def test_column_sums_of_any_shape(n, p, dtype):
     rest = block - block[0].astype(float)
     expected = block[0], rest.sum(0), (rest**2).sum(0), block.min(0), block.max(0)
     assert np.array_equal(column_sums(block), expected)
+
+
+@given(st.integers(20, 700), st.integers(1, 8), st.integers(1, 9))
+def test_skipping_settled_points_changes_no_round_of_k_means(n, axes, k):
+    points = np.random.default_rng(n).standard_normal((n, axes))
+    centres, expected = points[:k].copy(), points[:k].copy()
+    for _ in range(12):
+        nearest = cdist(points, expected).argmin(axis=1)
+        for cluster in np.unique(nearest):
+            expected[cluster] = points[nearest == cluster].mean(axis=0)
+    labels, cost = lloyd(points.T.copy(), np.ones(n), centres, 12, 0)
+    assert np.array_equal(labels, nearest)
+    assert cost == pytest.approx(((points - expected[nearest]) ** 2).sum())

@@ -17,7 +17,7 @@ class Planted(NamedTuple):
 
 
 def planted(small):
-    n = 100_000 if small else 1_000_000
+    n = 250_000 if small else 1_000_000  # a smaller graph would load the loops for wider blocks
     graph = rd.data.planted_partition(n, K, mean_degree=10, epsilon=0.5, weights="pareto", seed=0)
     return Planted(graph.to_scipy(dtype=np.float32), graph.truth)
 

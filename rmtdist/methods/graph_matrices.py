@@ -38,6 +38,11 @@ class Network:
         return self.graph.degrees / self.unit if self.graph.weighted else self.graph.degrees
 
     @cached_property
+    def degree_counts(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct degrees and how many nodes have each, which is all that a law needs."""
+        return np.unique_counts(self.degrees)
+
+    @cached_property
     def volume(self) -> float:
         return float(self.degrees.sum())
 
@@ -146,12 +151,12 @@ def _joined(top: Directions, tops: int, bottom: Directions, negatives: int) -> D
 
 def regularized(network: Network, gamma: float | None = None) -> GraphMatrix:
     """(D + γ)^-½ A (D + γ)^-½, with γ the mean degree unless given."""
-    degrees = network.degrees
+    degrees, (distinct, counts) = network.degrees, network.degree_counts
     shift = network.volume / len(degrees) if gamma is None else gamma
     return GraphMatrix(
         "regularised adjacency" if shift else "normalised adjacency",
         network.scaled(1 / np.sqrt(degrees + shift)),
-        lambda: theory.regularized_bulk(degrees, gamma=shift),
+        lambda: theory.regularized_bulk(distinct, counts=counts, gamma=shift),
         trivial=1,
         seed=network.seed,
         parameters={"gamma": shift * network.unit},
@@ -165,14 +170,14 @@ def laplacian(network: Network) -> GraphMatrix:
 
 def l_alpha(network: Network, alpha: float | None = None, *, corrected: bool = True) -> GraphMatrix:
     """vol^α n^-½ D^-α (A - ddᵀ/vol) D^-α. The correction D^(α-1) takes the degrees back out."""
-    degrees = network.degrees
-    power = theory.estimate_alpha(degrees).alpha if alpha is None else alpha
+    degrees, (distinct, counts) = network.degrees, network.degree_counts
+    power = theory.estimate_alpha(distinct, counts=counts).alpha if alpha is None else alpha
     estimates = degrees / math.sqrt(network.volume)
     scale = estimates**-power * len(degrees) ** -0.25
     return GraphMatrix(
         "L_α" if corrected else "modularity matrix",
         network.scaled(scale) - low_rank(scale * estimates),
-        lambda: theory.l_alpha_bulk(degrees, alpha=power),
+        lambda: theory.l_alpha_bulk(distinct, counts=counts, alpha=power),
         trivial=0,
         seed=network.seed,
         row_factors=degrees ** (power - 1 if corrected else 0),

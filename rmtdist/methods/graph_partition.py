@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,10 @@ from scipy.linalg import eigh
 from rmtdist.data.graphs import Graph
 from rmtdist.methods.graph_matrices import Directions, GraphMatrix, Network, regularized
 from rmtdist.methods.kmeans import kmeans
+from rmtdist.runtime.scheduler import local_threads
+from rmtdist.runtime.tasks import Task, compute, stream
 from rmtdist.solvers.tall import grams
-from rmtdist.tiles.graph_rows import add_weights_between, blend_memberships, membership_scores
+from rmtdist.tiles.graph_rows import add_weights_between, update_memberships
 from rmtdist.tiles.products import VECTOR_MULTIPLE
 
 _SETTLED_CHANGE = 0.05
@@ -19,6 +22,7 @@ _MOST_SOLVES = 8
 _MODULARITY_GAIN_TO_SWITCH = 1.05
 _FEWEST_NODES_TO_REFINE = 2000
 _REFINEMENTS = 20
+_VALUES_IN_A_TASK = 500_000
 
 
 class Partition(NamedTuple):
@@ -33,10 +37,15 @@ def weights_between(graph: Graph, bins: np.ndarray) -> np.ndarray:
     """The total weight from each bin of nodes to each."""
     count = int(bins.max()) + 1
     compact = bins.astype(np.uint16 if count <= 2**16 else np.uint32)  # so as to stay in cache
-    totals = np.zeros((count, count))
-    for rows in graph.strips:
+
+    def of_strip(rows: range) -> np.ndarray:
+        totals = np.zeros((count, count))
         add_weights_between(rows.start, *graph.adjacency.read(rows), compact, totals)
-    return totals
+        return totals
+
+    tasks = [Task(partial(of_strip, rows)) for rows in graph.strips]
+    parts = stream(tasks, title="Counting the links", wave=local_threads(), local=True)
+    return reduce(np.add, parts)
 
 
 def modularity_of(between: np.ndarray, volume: float) -> float:
@@ -116,6 +125,9 @@ def _refined(network: Network, labels: np.ndarray, k: int, *, alike: bool) -> np
     n, degrees = len(labels), network.degrees.astype(np.float32)
     memberships = np.zeros((n, k + -k % VECTOR_MULTIPLE), np.float32)
     memberships[np.arange(n), labels] = 1
+    terms = np.zeros((2 * k + 1, memberships.shape[1]), np.float32)
+    step = max(_VALUES_IN_A_TASK // k, 1)
+    parts = [slice(start, start + step) for start in range(0, n, step)]
     for _ in range(_REFINEMENTS):
         scores = network.operator.multiply(memberships)
         if network.graph.weighted:
@@ -128,11 +140,9 @@ def _refined(network: Network, labels: np.ndarray, k: int, *, alike: bool) -> np
             across = (network.volume - inside) / max(network.volume**2 - squares, 1e-30)
             rates = np.where(np.eye(k), inside / squares, across)
         rates = np.maximum(rates, 1e-6 / network.volume)
-        terms = (np.log(rates / rates.max()), rates, rates @ volumes)
-        membership_scores(
-            scores, memberships, degrees, *(term.astype(np.float32) for term in terms)
-        )
-        blend_memberships(memberships, np.exp(scores, out=scores), k)
+        terms[:, :k] = np.vstack([np.log(rates / rates.max()), rates, -rates @ volumes])
+        operands = [(scores[rows], memberships[rows], degrees[rows], terms) for rows in parts]
+        compute([Task(partial(update_memberships, *each)) for each in operands], local=True)
     refined = memberships.argmax(axis=1)
     # A class that the votes would empty keeps its members.
     while (

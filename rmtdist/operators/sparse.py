@@ -18,8 +18,9 @@ from rmtdist.runtime.plan import Plan
 from rmtdist.runtime.relay import Relay
 from rmtdist.runtime.scheduler import current_crew, local_threads
 from rmtdist.runtime.tasks import Task, compute, persist
+from rmtdist.tiles.compressed_rows import multiply_rows
 from rmtdist.tiles.lanes import aligned_empty
-from rmtdist.tiles.products import multiply_rows, packed
+from rmtdist.tiles.products import packed
 from rmtdist.tiles.vectors import scaled_rows
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ _ENTRIES_WORTH_A_THREAD = 400_000
 _ENTRIES_WORTH_A_CLUSTER = 2_000_000  # a smaller product is done before a worker would hear of it
 _ENTRIES_PER_ROW_STILL_SPARSE = 200
 _DASK_CHUNK = 2048
+_WIDEST_FOLDED_SCALE = 1e8  # its square, times what a recurrence grows to, fits in float32
 
 
 class SparsePanels:
@@ -50,12 +52,12 @@ class SparsePanels:
         return self._make()
 
     @cached_property
-    def _remote(self) -> bool:
+    def remote(self) -> bool:
         return self.entries >= _ENTRIES_WORTH_A_CLUSTER and current_crew().remote
 
     @cached_property
     def _rows(self) -> list[range]:
-        threads = current_crew().threads if self._remote else local_threads()
+        threads = current_crew().threads if self.remote else local_threads()
         threads = max(min(threads, self.entries // _ENTRIES_WORTH_A_THREAD), 1)
         return self.adjacency.equal_strips(
             threads * math.ceil((self.entries + 1) / threads / STRIP_ENTRIES)
@@ -67,7 +69,7 @@ class SparsePanels:
         readers = [self.adjacency.reader(rows) for rows in self._rows]
         resident = self.plan is None or self.plan.form == RESIDENT
         keep = partial(_opened, self.dtype) if resident else _itself
-        if not self._remote:
+        if not self.remote:
             return [keep(reader) for reader in readers]
         # Held here, so that a strip lost with its worker can be asked for again.
         self._relay = relay = Relay(self.adjacency.read, held=self.adjacency.in_memory)
@@ -80,15 +82,10 @@ class SparsePanels:
 
     def multiply(self, factors: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """``diag(factors) A vectors`` for packed vectors."""
-        parts = [slice(rows.start, rows.stop) for rows in self._rows]
         product = aligned_empty(vectors.shape, vectors.dtype)
-        if not self._remote:
-            tasks = [
-                Task(partial(_multiply, strip, factors[part], vectors, product[part]))
-                for strip, part in zip(self.strips, parts, strict=True)
-            ]
-            compute(tasks, local=True)
-            return product
+        if not self.remote:
+            return self.multiply_here(factors, vectors, product)
+        parts = [slice(rows.start, rows.stop) for rows in self._rows]
         # Every strip needs all of the vectors, so send them once a thread, not once a strip.
         shares = shares_by_place(dict(enumerate(self.strips)), lambda _: 1)
         tasks = [
@@ -104,6 +101,20 @@ class SparsePanels:
                 product[parts[i]] = rows
         return product
 
+    def multiply_here(
+        self, factors: np.ndarray, vectors: np.ndarray, out: np.ndarray, shift: float | None = None
+    ) -> np.ndarray:
+        """`multiply_rows` for all the strips, which this process holds."""
+
+        def of_strip(strip: Any, rows: range) -> None:
+            part = slice(rows.start, rows.stop)
+            arrays = _opened(self.dtype, strip)
+            multiply_rows(*arrays, factors[part], vectors, out[part], rows.start, shift)
+
+        pairs = zip(self.strips, self._rows, strict=True)
+        compute([Task(partial(of_strip, *pair)) for pair in pairs], local=True)
+        return out
+
 
 def _itself(reader: Callable[[], Strip]) -> Callable[[], Strip]:
     return reader
@@ -114,18 +125,13 @@ def _opened(dtype: np.dtype, strip: Strip | Callable[[], Strip]) -> Strip:
     return Strip(offsets, columns, None if weights is None else weights.astype(dtype, copy=False))
 
 
-def _multiply(strip: Any, factors: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> np.ndarray:
-    multiply_rows(*_opened(vectors.dtype, strip), factors, vectors, out)
-    return out
-
-
 def _multiply_each(
     factors: list[np.ndarray], vectors: np.ndarray, *strips: Any
 ) -> list[np.ndarray]:
-    return [
-        _multiply(strip, own, vectors, np.empty((len(own), vectors.shape[1]), vectors.dtype))
-        for strip, own in zip(strips, factors, strict=True)
-    ]
+    products = [np.empty((len(own), vectors.shape[1]), vectors.dtype) for own in factors]
+    for strip, own, out in zip(strips, factors, products, strict=True):
+        multiply_rows(*_opened(vectors.dtype, strip), own, vectors, out)
+    return products
 
 
 class SparseOperator(Operator):
@@ -149,6 +155,28 @@ class SparseOperator(Operator):
         padded = scaled_rows(self._scale, padded) if self._scaled else padded
         product = self._panels.multiply(self._scale, padded)
         return product[:, : vectors.shape[1]].astype(vectors.dtype, copy=False)
+
+    @cached_property
+    def recurs_in_place(self) -> bool:
+        sizes = abs(self._scale)
+        foldable = sizes.min() > 1 / _WIDEST_FOLDED_SCALE and sizes.max() < _WIDEST_FOLDED_SCALE
+        return bool(foldable) and not self._panels.remote
+
+    def recur(
+        self, previous: np.ndarray, current: np.ndarray, steps: int, slope: float, middle: float
+    ) -> np.ndarray:
+        """Steps of ``next = slope (K - middle) current - previous``, which overwrite both blocks.
+
+        The same recurrence holds for ``diag(scale)`` times the vectors, with ``diag(scale)² A``
+        for K. So a step is one sweep over two blocks, and leaves the cache to the one it gathers.
+        """
+        for block in (previous, current) if self._scaled else ():
+            scaled_rows(self._scale, block, block)
+        factors = self._scale**2 * self.dtype.type(slope)
+        for _ in range(steps):
+            self._panels.multiply_here(factors, current, previous, slope * middle)
+            previous, current = current, previous
+        return scaled_rows(1 / self._scale, current, current) if self._scaled else current
 
     def scaled(self, weights: ArrayLike) -> SparseOperator:
         return SparseOperator(self._panels, self._scale * one_per_row(weights, self.n, "weights"))

@@ -9,10 +9,12 @@ import math
 
 import numpy as np
 
+from rmtdist.operators.sparse import SparseOperator
 from rmtdist.solvers.problem import Eigenpairs, Problem
-from rmtdist.solvers.tall import grams, residual_norms, rotate
+from rmtdist.solvers.tall import grams, rotate
+from rmtdist.tiles.lanes import aligned_empty
 from rmtdist.tiles.products import VECTOR_MULTIPLE
-from rmtdist.tiles.vectors import recur
+from rmtdist.tiles.vectors import recur, residual_norms
 
 _FIRST_DEGREE = 8
 _ROWS_BEYOND_THE_CACHE = 200_000
@@ -45,19 +47,23 @@ def _iterate(
     bulk: tuple[float, float] | None,
     rounds: float,
 ) -> Eigenpairs:
-    k, dtype, history = problem.k, problem.operator.dtype, []
-    block = problem.start_block(start, width, dtype)
+    k, operator, dtype, history = problem.k, problem.operator, problem.operator.dtype, []
+    block = aligned_empty((operator.n, width), dtype)
+    block[:] = problem.start_block(start, width, dtype)
     low, guess = bulk or (np.inf, -np.inf)
     short_runs = 0
     while True:
-        images, values, rotation = _rayleigh_ritz(problem, block)
-        errors = residual_norms(block, images, rotation, values)
+        images, values = _rayleigh_ritz(problem, block)
+        errors = residual_norms(block, images, values)
         residuals = errors / (problem.norm or 1)
         history.append(residuals[:k].max())
         problem.report(history[-1])
         stuck = problem.spent or problem.stalled(history) or short_runs > _MOST_SHORT_RUNS
         if stuck or history[-1] <= problem.tol or len(history) > rounds:
-            vectors = rotate(block, rotation[:, :k], np.empty((k, len(block))).T)
+            del images
+            # A Newton step makes the vectors orthonormal beyond the rounding of the block's type.
+            polish = 1.5 * np.eye(width, k) - 0.5 * grams(block)[0][:, :k]
+            vectors = rotate(block, polish, np.empty((k, len(block))).T)
             return problem.answer(values, vectors.T, residuals)
         if len(history) == 1 and not bulk:
             low = (values - 2 * errors).min()  # random vectors see the bulk's middle and spread
@@ -73,20 +79,23 @@ def _iterate(
         degree = _degree(problem, values, errors, low, cut)
         short_runs += degree < _SHORT_RUN
         # The polynomial that stays within ±1 on [low, cut], by its three-term recurrence.
-        middle, radius = (cut + low) / 2, (cut - low) / 2
-        previous, block = rotate(block, rotation, block), rotate(images, rotation, images)
-        recur(block, previous, previous, 1 / radius, middle, 0)
-        for _ in range(degree - 1):
-            images = np.ascontiguousarray(problem.product(block), dtype)
-            recur(images, block, previous, 2 / radius, middle, 1)
-            previous, block = block, images
-        del previous
+        middle, slope = (cut + low) / 2, 4 / (cut - low)
+        previous, block = block, images
+        recur(block, previous, previous, slope / 2, middle, 0)
+        if isinstance(operator, SparseOperator) and operator.recurs_in_place:
+            problem.passes += degree - 1
+            sign = -1 if problem.which == "smallest" else 1
+            block = operator.recur(previous, block, degree - 1, sign * slope, sign * middle)
+        else:
+            for _ in range(degree - 1):
+                images = np.ascontiguousarray(problem.product(block), dtype)
+                recur(images, block, previous, slope, middle, 1)
+                previous, block = block, images
+        del previous, images
 
 
-def _rayleigh_ritz(
-    problem: Problem, block: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Condition the block in place. Returns its product, Ritz values and their coordinates."""
+def _rayleigh_ritz(problem: Problem, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Turn the block into its Ritz vectors. Returns their products and values."""
     for _ in range(4):
         whitening, conditioning = _whitening(grams(block)[0])
         if conditioning > 1e-2:
@@ -102,7 +111,9 @@ def _rayleigh_ritz(
     whitening, _ = _whitening(gram)
     values, rotation = np.linalg.eigh(whitening.T @ (projected + projected.T) @ whitening / 2)
     best = problem.best_first(values)
-    return images, values[best], whitening @ rotation[:, best]
+    rotation = whitening @ rotation[:, best]
+    rotate(block, rotation, block)
+    return rotate(images, rotation, images), values[best]
 
 
 def _whitening(gram: np.ndarray) -> tuple[np.ndarray, float]:
@@ -129,7 +140,8 @@ def _degree(
 
     k, norm = problem.k, problem.norm
     rates, last = rate(values[:k] + errors[:k]), rate(values[k - 1])
-    needed = math.log(6 * errors[:k].max() / (problem.tol * norm)) / last + 1
+    # A run of degree m gains cosh(m · rate), which is half the exponential. The rest is to spare.
+    needed = math.log(3 * errors[:k].max() / (problem.tol * norm)) / last + 1
     # The better a leading vector is known, the less of it the others hold, to swamp them.
     imbalance = _LOG_LARGEST_IMBALANCE - np.log(np.clip(errors[:k] / norm, 1e-3, 1))
     safe = min(_LOG_LARGEST_GROWTH / rates.max(), (imbalance / (rates - last + 1e-9)).min())

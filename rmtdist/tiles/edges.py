@@ -44,9 +44,11 @@ def join_components(
     """Union-find over symmetric CSR rows. A node's parent never comes after it."""
     for row in range(len(offsets) - 1):
         root = _root(parents, first + row)
-        for entry in range(offsets[row], offsets[row + 1]):
+        for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
             if columns[entry] > first + row:
                 break
+            if parents[np.uint64(columns[entry])] == root:
+                continue
             other = _root(parents, columns[entry])
             parents[max(root, other)] = min(root, other)
             root = min(root, other)

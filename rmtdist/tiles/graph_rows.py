@@ -4,6 +4,7 @@ import numpy as np
 
 from rmtdist.tiles.compiled import compiled
 from rmtdist.tiles.hashing import mix, uniform
+from rmtdist.tiles.lanes import Width, load, multiply_add, spread, store, widest, zeros
 
 
 @compiled
@@ -49,39 +50,58 @@ def add_weights_between(
     """Add each entry's weight to the cell of ``totals`` for its two nodes' bins."""
     for row in range(len(offsets) - 1):
         own = totals[bins[top + row]]
-        for t in range(offsets[row], offsets[row + 1]):
-            own[bins[np.uint64(columns[np.uint64(t)])]] += 1.0 if weights is None else weights[t]
+        for t in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            own[bins[np.uint64(columns[t])]] += 1.0 if weights is None else weights[t]
+
+
+def update_memberships(
+    neighbors: np.ndarray, memberships: np.ndarray, degrees: np.ndarray, terms: np.ndarray
+) -> None:
+    """Move each row of ``memberships`` half way to its likelihoods under a block model.
+
+    ``neighbors``, the weight of each node's edges into each class, is overwritten. The rows of
+    ``terms`` are the log-rates between classes, the rates, and less the edges due to a unit degree.
+    """
+    width = widest(terms.dtype, terms.shape[1])
+    _log_likelihoods(neighbors, memberships, degrees, terms, width)
+    _blend(memberships, np.exp(neighbors, out=neighbors), len(terms) // 2)
 
 
 @compiled
-def membership_scores(
+def _log_likelihoods(
     neighbors: np.ndarray,
     memberships: np.ndarray,
     degrees: np.ndarray,
-    log_rates: np.ndarray,
-    rates: np.ndarray,
-    expected: np.ndarray,
+    terms: np.ndarray,
+    width: Width,
 ) -> None:
-    """Turn the weight of each node's edges into each class into log-likelihoods, the best at 0."""
-    k, scores = len(rates), np.empty(len(rates), neighbors.dtype)
+    """In place of ``neighbors``, with each node's best at 0."""
+    k, count = len(terms) // 2, terms.shape[1]
+    scores, nothing = np.empty(count, terms.dtype), zeros(terms, width)
     for i in range(len(neighbors)):
-        best = -np.inf
-        for c in range(k):
-            score = -degrees[i] * expected[c]
+        degree = spread(degrees, i, width)
+        for c in range(0, count, len(width)):
+            links = own = nothing
             for a in range(k):
-                score += neighbors[i, a] * log_rates[c, a]
-                score += degrees[i] * degrees[i] * memberships[i, a] * rates[c, a]
-            scores[c], best = score, max(best, score)
+                log_rate = load(terms, a * count + c, width)
+                rate = load(terms, (k + a) * count + c, width)
+                links = multiply_add(spread(neighbors, i * count + a, width), log_rate, links)
+                own = multiply_add(spread(memberships, i * count + a, width), rate, own)
+            own = multiply_add(degree, own, load(terms, 2 * k * count + c, width))
+            store(scores, c, multiply_add(degree, own, links))
+        best = scores[0]
+        for c in range(1, k):
+            best = max(best, scores[c])
         for c in range(k):
-            neighbors[i, c] = max(scores[c] - best, -50)
+            neighbors[i, c] = max(scores[c] - best, np.float32(-50))
 
 
 @compiled
-def blend_memberships(memberships: np.ndarray, likelihoods: np.ndarray, k: int) -> None:
-    """Move each row half way to its normalised likelihoods."""
+def _blend(memberships: np.ndarray, likelihoods: np.ndarray, k: int) -> None:
     for i in range(len(memberships)):
         total = likelihoods.dtype.type(0)
         for c in range(k):
             total += likelihoods[i, c]
+        share = np.float32(1) / total
         for c in range(k):
-            memberships[i, c] = 0.5 * (memberships[i, c] + likelihoods[i, c] / total)
+            memberships[i, c] = np.float32(0.5) * (memberships[i, c] + share * likelihoods[i, c])

@@ -14,6 +14,8 @@ from rmtdist.tiles.lanes import (
     zeros,
 )
 
+_SHORT_SUM = 256  # terms that float32 adds accurately
+
 
 def _in_lanes(*blocks: np.ndarray) -> Width | None:
     first = blocks[0]
@@ -21,9 +23,11 @@ def _in_lanes(*blocks: np.ndarray) -> Width | None:
     return widest(first.dtype, first.shape[1]) if plain and first.shape[1] % 4 == 0 else None
 
 
-def scaled_rows(factors: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+def scaled_rows(
+    factors: np.ndarray, vectors: np.ndarray, out: np.ndarray | None = None
+) -> np.ndarray:
     """``diag(factors) vectors`` for a packed block, with factors of its type."""
-    out = aligned_empty(vectors.shape, vectors.dtype)
+    out = aligned_empty(vectors.shape, vectors.dtype) if out is None else out
     _scale(factors, vectors, out, False, widest(vectors.dtype, vectors.shape[1]))
     return out
 
@@ -67,9 +71,9 @@ def _add_rank_one(
     part = np.empty(len(width), total.dtype)
     for c in range(0, count, len(width)):
         overlaps = np.zeros(len(width))
-        for start in range(0, n, 256):  # short sums keep float32 accurate
+        for start in range(0, n, _SHORT_SUM):
             sums = zeros(total, width)
-            for i in range(start, min(start + 256, n)):
+            for i in range(start, min(start + _SHORT_SUM, n)):
                 sums = multiply_add(
                     spread(column, i, width), load(vectors, i * count + c, width), sums
                 )
@@ -85,6 +89,32 @@ def _add_rank_one(
                 i * count + c,
                 multiply_add(spread(column, i, width), load(part, 0, width), before),
             )
+
+
+def residual_norms(block: np.ndarray, images: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The norms of the columns of ``images - block diag(values)``, for packed blocks."""
+    size = abs(values).max() or 1.0
+    factors = np.array([np.full(len(values), 1 / size), -values / size], block.dtype)
+    return size * np.sqrt(_squares(block, images, factors, widest(block.dtype, len(values))))
+
+
+@compiled
+def _squares(
+    block: np.ndarray, images: np.ndarray, factors: np.ndarray, width: Width
+) -> np.ndarray:
+    n, count = block.shape
+    totals, part, nothing = np.zeros(count), np.empty(count, block.dtype), zeros(block, width)
+    for start in range(0, n, _SHORT_SUM):
+        for c in range(0, count, len(width)):
+            first, second, sums = load(factors, c, width), load(factors, count + c, width), nothing
+            for at in range(start * count + c, min(start + _SHORT_SUM, n) * count, count):
+                error = multiply_add(first, load(images, at, width), nothing)
+                error = multiply_add(second, load(block, at, width), error)
+                sums = multiply_add(error, error, sums)
+            store(part, c, sums)
+        for c in range(count):
+            totals[c] += part[c]
+    return totals
 
 
 def recur(

@@ -61,3 +61,21 @@ def test_communities_are_the_same_on_workers(request, monkeypatch):
     here = rd.communities(graph, 3)
     request.getfixturevalue("workers")
     assert np.array_equal(rd.communities(graph, 3).label, here.label)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("width", [4, 12, 32])
+def test_a_recurrence_in_place_matches_dense_steps(dtype, width, monkeypatch):
+    monkeypatch.setattr(sparse, "STRIP_ENTRIES", 500)
+    rng = np.random.default_rng(0)
+    upper = np.triu(rng.integers(1, 4, (120, 120)) * (rng.random((120, 120)) < 0.1), 1)
+    scale = rng.uniform(0.1, 0.3, 120) * rng.choice([-1, 1], 120)
+    matrix = rd.adjacency_matrix(upper + upper.T, dtype=dtype).scaled(scale)
+    dense = (upper + upper.T) * scale * scale[:, None]
+    previous, current = blocks = rng.standard_normal((2, 120, width))
+    found = matrix.recur(*blocks.astype(dtype), 5, 1.5, 0.2)
+    for _ in range(5):
+        previous, current = current, 1.5 * (dense @ current - 0.2 * current) - previous
+    assert np.abs(found - current).max() < 100 * np.finfo(dtype).eps * np.abs(current).max()
+    assert matrix.recurs_in_place
+    assert not matrix.scaled(np.arange(120)).recurs_in_place

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rmtdist.data.chunks import lazy_rows
+from rmtdist.data.limits import require_room_to_open
 from rmtdist.data.sparse import SparseRows, checked
 from rmtdist.data.table import Table, listing
 from rmtdist.data.transposing import transposed_values
@@ -27,6 +28,7 @@ def read_anndata(path: Location, *, variable: str | None, label: str | None) -> 
         matrix = file[name] if isinstance(file[name], h5py.Dataset) else sparse_dataset(file[name])
         by_columns = getattr(matrix, "format", "") == "csc"
         shape = matrix.shape[::-1] if by_columns else matrix.shape
+        require_room_to_open(shape, matrix.dtype)
         lines = _Lines(path.resolve(), name, shape[1])
         if isinstance(matrix, h5py.Dataset):
             values = lazy_rows(lines, shape, matrix.dtype)

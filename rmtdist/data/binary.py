@@ -1,6 +1,7 @@
 """A header followed by raw values: ``.npy``, and IDX, the format of MNIST."""
 
 import gzip
+import io
 import math
 import struct
 from collections.abc import Iterator
@@ -11,11 +12,13 @@ import numpy as np
 from numpy.lib import format as npy
 
 from rmtdist.data.chunks import CHUNK_BYTES
+from rmtdist.data.limits import require_room
 from rmtdist.data.stored import StoredRows, keep_stream
 from rmtdist.data.table import matrix_shape
 from rmtdist.errors import InputError
 from rmtdist.storage import Location
 
+_LONGEST_HEADER = 10_012
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
@@ -50,10 +53,13 @@ class Header:
             shape = struct.unpack(f">{start[3]}I", file.read(4 * start[3]))
             return cls(shape, False, np.dtype(_IDX_TYPES[start[2]]))
         file.seek(0)
-        first_version = npy.read_magic(file) == (1, 0)
+        # NumPy checks the header's stated length only after reading that much.
+        head = io.BytesIO(file.read(_LONGEST_HEADER))
+        first_version = npy.read_magic(head) == (1, 0)
         header = cls(
-            *(npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(file)
+            *(npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(head)
         )
+        file.seek(head.tell())
         if any(length < 0 for length in header.shape):
             raise ValueError(f"its header gives the shape {header.shape}")
         return header
@@ -61,7 +67,7 @@ class Header:
     def mapped(self, path: Location, offset: int, available: int) -> Any:
         """The matrix whose values lie in the ``available`` bytes at ``offset``, still unread."""
         self._check_type(path)
-        if available < self._bytes:
+        if available < self.nbytes:
             raise self._cut_short(path, available)
         return StoredRows(path.resolve(), offset, self.shape, self.dtype, self.fortran).lazy()
 
@@ -74,17 +80,18 @@ class Header:
     def whole(self, path: Location, file: IO[bytes]) -> np.ndarray:
         """The array in memory and in its own shape. It may hold text."""
         self._refuse_objects(path)
+        require_room(2 * self.nbytes, f"holding {path}")
         values = np.concatenate([np.empty(0, self.dtype), *self._blocks(path, file)])
         return values.reshape(self.shape, order="F" if self.fortran else "C")
 
     @property
-    def _bytes(self) -> int:
+    def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
     def _blocks(self, path: Location, file: IO[bytes]) -> Iterator[np.ndarray]:
         step = -(-CHUNK_BYTES // self.dtype.itemsize) * self.dtype.itemsize
-        for done in range(0, self._bytes, step):
-            wanted = min(step, self._bytes - done)
+        for done in range(0, self.nbytes, step):
+            wanted = min(step, self.nbytes - done)
             block = file.read(wanted)
             if len(block) < wanted:
                 raise self._cut_short(path, done + len(block))
@@ -104,6 +111,6 @@ class Header:
 
     def _cut_short(self, path: Location, available: int) -> InputError:
         return InputError(
-            f"{path} is cut short: its header promises {self._bytes:,} bytes of values "
+            f"{path} is cut short: its header promises {self.nbytes:,} bytes of values "
             f"(shape {self.shape}), and it holds {available:,}. Copy or save it again."
         )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rmtdist.data.table import Table, listing
+from rmtdist.data.table import Table, listing, position_of
 from rmtdist.errors import InputError
 
 DROPPED = "dropped"
@@ -45,8 +45,9 @@ class ColumnChoice:
         if self.inherited:
             return
         names = _as_text(columns)
+        lacks_index = self.index is not None and position_of(self.index, names) is None
         unknown = {
-            "index": [self.index] if self.index is not None and self.index not in names else [],
+            "index": [self.index] if lacks_index else [],
             "columns": _matching(names, self.columns)[1],
             "drop": _matching(names, self.drop)[1],
         }

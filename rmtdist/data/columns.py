@@ -8,10 +8,14 @@ import numpy as np
 import pandas as pd
 
 from rmtdist.data.choice import AS_FOUND, DROPPED, ColumnChoice
-from rmtdist.data.table import Table, listing
+from rmtdist.data.table import Table, listing, position_of
 from rmtdist.errors import InputError
 
-MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "None", "#N/A", "?")
+MISSING = (
+    *("", "NA", "N/A", "n/a", "na", "n.a.", "N.A.", "<NA>", "NaN", "nan", "NAN", "NULL", "null"),
+    *("None", "?", "#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"),
+)
+TRUE, FALSE = ("True", "TRUE", "true"), ("False", "FALSE", "false")
 # Also what a spreadsheet shows for a number (1,234.50, 12%, $3, (4)), so that such a column is
 # refused by name rather than set aside as text.
 LOOKS_NUMERIC = (
@@ -22,7 +26,10 @@ _WITH_UNIT = r"^[-+]?\d+(?:[.,]\d+ ?| )([^\d\s.,_-]{1,5})$"  # 5.1cm or 5 cm, bu
 _LOOKS_DATED = r"\d{1,4}[-/.](?:\d{1,2}|[A-Za-z]{3})[-/.]\d{1,4}(?:[ T].*)?"
 _ID_NAME = re.compile(
     r"(?i:|#|unnamed: 0|(?:.*[ _.-])?id|id[ _.-].*|(?:row|sample|subject|patient)id"
-    r"|(?:sample|subject|patient|participant)(?:[ _.-]?(?:no\.?|num|number|name))?)|.*[a-z]I[dD]"
+    r"|(?:sample|subject|patient|participant)(?:[ _.-]?name)?"
+    r"|(?:sample|subject|patient|participant|customer|client|member|employee|student|user|account"
+    r"|order|invoice|ticket|product|item|serial|phone)[ _.-]?(?:no\.?|nr\.?|num|number|code|#)"
+    r"|zip|(?:zip|post|postal)[ _.-]?code|sku)|.*[a-z]I[dD]"
 )
 # These could also be measurements, so they must not repeat.
 _LIKELY_ID_NAME = re.compile(
@@ -73,8 +80,8 @@ class ColumnPlan:
         self.numeric: list[int] = []
         self.kept: list[int] = []
         self._reasons: dict[int, str] = {}
-        self._label = next((j for j, name in enumerate(self.names) if str(name) == label), None)
-        self._index = next((j for j, n in enumerate(self.names) if str(n) == choice.index), None)
+        self._label = position_of(label, self.names)
+        self._index = position_of(choice.index, self.names)
         self._choice, self._wanted = choice, choice.wanted(self.names)
         self._forced = choice.forced(self.names)
         candidates = 0
@@ -151,6 +158,7 @@ def as_numbers(column: pd.Series, name: Hashable, position: int) -> np.ndarray:
     if column.dtype.kind in "biuf":
         return column.to_numpy(np.float64, na_value=np.nan)
     text = _filled_text(column.reset_index(drop=True))
+    text = text.mask(text.isin(TRUE), "1").mask(text.isin(FALSE), "0")
     stray = pd.to_numeric(text, errors="coerce").isna()
     if stray.any():
         row = stray.idxmax()
@@ -181,6 +189,8 @@ def _reason(name: Hashable, column: pd.Series) -> str | None:
         return None if len(_filled_text(filled)) else "empty"
     if _DATE_NAME.fullmatch(str(name)) or text.str.fullmatch(_LOOKS_DATED).mean() > 0.5:
         return "date"
+    if text.isin(TRUE + FALSE).all():
+        return None
     numeric = text.str.fullmatch(LOOKS_NUMERIC)
     if names_an_id(name) and not text[numeric].str.contains("[.,]").any():
         return "id"
@@ -195,7 +205,7 @@ def _reason(name: Hashable, column: pd.Series) -> str | None:
 def _numeric_reason(name: str, values: np.ndarray) -> str | None:
     if np.isnan(values[0]) and np.isnan(values).all():
         return "empty"
-    if _DATE_NAME.fullmatch(name):
+    if _DATE_NAME.fullmatch(name) or _are_packed_dates(values):
         return "date"
     named = names_an_id(name)
     counts = len(values) > 1 and values[1] == values[0] + 1 and (np.diff(values) == 1).all()
@@ -206,6 +216,14 @@ def _numeric_reason(name: str, values: np.ndarray) -> str | None:
     if _ID_NAME.fullmatch(name) or (named and len(np.unique(values)) == len(values)):
         return "id"
     return "row number" if counts and len(values) >= _FEWEST_TO_COUNT else None
+
+
+def _are_packed_dates(values: np.ndarray) -> bool:
+    """Whether these are all days written as 20240131."""
+    if len(values) < _FEWEST_TO_COUNT or not 1900_00_00 < values[0] < 2100_00_00:
+        return False
+    days = [f"{day:.10g}" for day in np.unique(values[~np.isnan(values)])]
+    return not pd.to_datetime(days, format="%Y%m%d", errors="coerce").hasnans
 
 
 def _filled_text(column: pd.Series) -> pd.Series:

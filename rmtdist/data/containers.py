@@ -1,5 +1,6 @@
 """Files that hold several named arrays: ``.npz``, HDF5 and Zarr."""
 
+import math
 import struct
 import zipfile
 from dataclasses import dataclass
@@ -10,12 +11,8 @@ import xarray as xr
 
 from rmtdist.data.binary import Header
 from rmtdist.data.chunks import lazy_rows
-from rmtdist.data.objects import (
-    choose_array,
-    read_dataset,
-    refuse_variable,
-    samples_first,
-)
+from rmtdist.data.limits import require_room, require_room_to_open
+from rmtdist.data.objects import choose_array, read_dataset, refuse_variable, samples_first
 from rmtdist.data.sparse_files import read_sparse_npz
 from rmtdist.data.table import Table
 from rmtdist.errors import ComputationError, InputError
@@ -28,13 +25,13 @@ def read_npz(path: Location, *, variable: str | None, label: str | None) -> Tabl
         members = {m.filename[:-4]: m for m in archive.infolist() if m.filename.endswith(".npy")}
         if not members:
             raise InputError(f"{path} is a zip archive without NumPy arrays. Unpack it first.")
-        if {"data", "format", "shape"} <= members.keys():
-            refuse_variable(variable)
-            return read_sparse_npz(path, archive)
         headers = {}
         for name, member in members.items():
             with archive.open(member) as file:
                 headers[name] = Header.read(file)
+        if {"data", "format", "shape"} <= members.keys():
+            refuse_variable(variable)
+            return read_sparse_npz(path, sum(header.nbytes for header in headers.values()))
         member = members[choose_array(headers, variable=variable, label=label)]
         with archive.open(member) as file:
             header = Header.read(file)
@@ -98,10 +95,13 @@ def _contents_offset(path: Location, member: zipfile.ZipInfo) -> int:
 
 
 def _table(read: Any, array: Any, arrays: dict[str, Any], label: str | None) -> Table:
+    require_room_to_open(array.shape, array.dtype)
     multiple = array.chunks[0] if array.chunks else 1
     table = Table(lazy_rows(read, array.shape, array.dtype, multiple=multiple))
     if label is not None and label.strip("/") in arrays:
-        table.columns[label] = arrays[label.strip("/")][...]
+        labels = arrays[label.strip("/")]
+        require_room(math.prod(labels.shape) * labels.dtype.itemsize, f"holding {label!r}")
+        table.columns[label] = labels[...]
     return table
 
 
@@ -119,6 +119,7 @@ def _read_xarray_store(path: Location, variable: str | None, label: str | None) 
     arrays = {str(name): array for name, array in store.data_vars.items()}
     name = choose_array(arrays, variable=variable, label=label)
     array = samples_first(arrays[name])
+    require_room_to_open(array.shape, array.dtype)
     multiple = array.encoding["preferred_chunks"][array.dims[0]] if array.ndim else 1
     values = lazy_rows(_SlicedRows(array.variable), array.shape, array.dtype, multiple=multiple)
     store[name] = array.copy(deep=False, data=values.reshape(array.shape))

@@ -1,30 +1,31 @@
 """Delimited text, parsed by Arrow a block at a time. Samples and labels both come through here."""
 
 import csv
-import io
+import gzip
+import os
 import re
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TextIO
+from typing import IO
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from rmtdist.data.binary import open_bytes
-from rmtdist.data.columns import LOOKS_NUMERIC, MISSING, StrayTextError
-from rmtdist.data.layout import Layout, ends_inside_quotes, find_layout, split_line
+from rmtdist.data.columns import FALSE, LOOKS_NUMERIC, MISSING, TRUE, StrayTextError
+from rmtdist.data.layout import Layout, find_layout, split_line
+from rmtdist.data.limits import while_room
+from rmtdist.data.lines import as_text, row_blocks, runaway_quote, with_short_lines
 from rmtdist.errors import InputError
 from rmtdist.storage import Location
 
 BLOCK_CHARACTERS = 4_000_000
 _PARSERS = 2  # about as fast as one thread can read the text and store the numbers
 _WIDE = 1000
-_NULLS = [*MISSING, *(f" {word}" for word in MISSING)]
-_TRUE, _FALSE = ["True", "TRUE", "true"], ["False", "FALSE", "false"]
+_IN_NUMBERS = b"0123456789.,;\t-"
 
 
 class DelimitedFile:
@@ -34,11 +35,17 @@ class DelimitedFile:
         self, path: Location, judge: Callable[[Iterable[str], Location], Layout] = find_layout
     ) -> None:
         self.path = path
-        with self._open() as file:
+        with as_text(self._open_lines()) as file:
             try:
                 self.layout = judge(file, path)
             except csv.Error as error:
                 raise InputError(f"{path} is not a table ({error}). Check its quotes.") from None
+
+    @property
+    def size(self) -> int | None:
+        """The bytes of text, unless they would have to be unpacked to tell."""
+        with self._open_bytes() as file:
+            return None if isinstance(file, gzip.GzipFile) else file.seek(0, os.SEEK_END)
 
     def head(self) -> pa.Table:
         """The first block, each column in the type that its cells suggest."""
@@ -47,13 +54,17 @@ class DelimitedFile:
                 return table
         raise InputError(f"{self.path} has no rows of data, only {self.layout.names[:8]}.")
 
-    def tables(self, types: Mapping[int, pa.DataType]) -> Iterator[pa.Table]:
-        """The given columns, block by block."""
+    def tables(
+        self, types: Mapping[int, pa.DataType], advance: Callable[[int], None] | None = None
+    ) -> Iterator[pa.Table]:
+        """The given columns, block by block. ``advance`` is told the bytes of each block."""
         parsing: deque[Future[pa.Table]] = deque()
         # Each parser needs a few kilobytes a column.
         parsers = _PARSERS if len(self.layout.names) < 10 * _WIDE else 1
         with ThreadPoolExecutor(parsers) as pool:
             for block in self._blocks():
+                if advance:
+                    advance(len(block))
                 parsing.append(pool.submit(self._parse, block, types))
                 if len(parsing) > parsers:
                     yield parsing.popleft().result()
@@ -64,7 +75,8 @@ class DelimitedFile:
         """The whole file in memory, without its empty columns."""
         self.head()
         names = self.layout.names
-        table = pa.concat_tables(self.tables(dict.fromkeys(range(len(names)), pa.string())))
+        blocks = self.tables(dict.fromkeys(range(len(names)), pa.string()))
+        table = pa.concat_tables(while_room(blocks, f"holding {self.path}"))
         columns = [self.typed(column) for column in table.columns]
         frame = pd.concat(columns, axis=1, keys=names)
         return frame.loc[:, frame.notna().any().to_numpy() & ~frame.columns.duplicated()]
@@ -87,67 +99,37 @@ class DelimitedFile:
                     continue
         return text.to_pandas()
 
-    def stray_text(self, position: int, value: str) -> StrayTextError:
-        place = self.place_of([position], value)
+    def stray_text(self, position: int, value: str) -> InputError:
+        place, line = self._find(self._holding([position], value))
+        cells = [cell for cell in split_line(line, self.layout.separator) if cell not in MISSING]
+        if len(cells) > 2 and not any(re.fullmatch(LOOKS_NUMERIC, cell) for cell in cells):
+            return InputError(
+                f"{place} has words where the table has numbers: {line.strip()[:60]!r}. If it "
+                "gives units or repeats the header, remove it. If it is the header, remove the "
+                "rows above it."
+            )
         return StrayTextError(place, self.layout.names[position], position, value)
 
     def place_of(self, positions: Sequence[int], value: str) -> str:
         """The file and the first line that has ``value`` in one of these columns."""
+        return self._find(self._holding(positions, value))[0]
 
+    def _holding(self, positions: Sequence[int], value: str) -> Callable[[str], bool]:
         def holds_it(line: str) -> bool:
             cells = split_line(line, self.layout.separator) if value in line else []
             return any(cells) and any(cells[j : j + 1] == [value] for j in positions)
 
-        return self._place(holds_it)
+        return holds_it
 
-    def _open_bytes(self) -> Any:
+    def _open_bytes(self) -> IO[bytes]:
         return open_bytes(self.path)
 
-    def _open(self) -> TextIO:
-        return io.TextIOWrapper(self._open_bytes(), encoding="utf-8-sig")
+    def _open_lines(self) -> IO[bytes]:
+        return with_short_lines(self._open_bytes(), self.path)
 
     def _blocks(self) -> Iterator[bytes]:
-        """Whole rows, without the empty ones. Arrow's own streaming reads far ahead."""
-        done = yield from self._clean_blocks()
-        if done is not None:
-            yield from self._tidied_blocks(done)
-
-    @property
-    def _block_size(self) -> int:
-        return BLOCK_CHARACTERS * (1 + (len(self.layout.names) >= _WIDE))
-
-    def _clean_blocks(self) -> Generator[bytes, None, int | None]:
-        """Blocks as they lie in the file, until one needs tidying: then the lines before it."""
-        done, size = self.layout.skipped, self._block_size
-        if self.layout.comment or self.layout.separator == " ":
-            return done
-        with self._open_bytes() as file:
-            above = b"".join(file.readline(size) for _ in range(done))
-            if above.count(b"\n") != done or above.count(b"\r") != above.count(b"\r\n"):
-                return done
-            while block := file.read(size):
-                block += (rest := file.readline(size))
-                if len(rest) == size or not (lines := _clean_lines(block, self.layout.separator)):
-                    return done
-                done += lines
-                yield block
-        return None
-
-    def _tidied_blocks(self, skipped: int) -> Iterator[bytes]:
-        empty_row = re.compile(f"\n[ \t{self.layout.separator}]*(?=\n)")
-        with self._open() as file:
-            for _ in range(skipped):
-                file.readline()
-            while text := file.read(self._block_size):
-                text += file.readline()
-                if self.layout.comment and ("#" in text or "%" in text):
-                    text = re.sub(f"\n{self.layout.comment}.*", "\n", f"\n{text}")
-                if '"' in text:
-                    text = _with_quotes_closed(text, file)
-                if self.layout.separator == " ":
-                    text = _with_single_blanks(text)
-                text = text.replace("\N{MINUS SIGN}", "-")
-                yield empty_row.sub("", f"\n{text}\n").encode()
+        size = BLOCK_CHARACTERS * (1 + (len(self.layout.names) >= _WIDE))
+        return row_blocks(self._open_lines, self.layout, size)
 
     def _parse(self, block: bytes, types: Mapping[int, pa.DataType] | None) -> pa.Table:
         ragged = []
@@ -159,8 +141,9 @@ class DelimitedFile:
             return "error"
 
         named = {str(j): kind for j, kind in (types or {}).items()}
+        nulls, trues, falses = _special_words(block, wide=len(self.layout.names) >= _WIDE)
         try:
-            return arrow_csv.read_csv(
+            table = arrow_csv.read_csv(
                 pa.BufferReader(block),
                 arrow_csv.ReadOptions(
                     column_names=[str(j) for j in range(len(self.layout.names))],
@@ -173,9 +156,9 @@ class DelimitedFile:
                 arrow_csv.ConvertOptions(
                     column_types=named,
                     include_columns=list(named),
-                    null_values=self._missing_words(block),
-                    true_values=_TRUE,
-                    false_values=_FALSE,
+                    null_values=nulls,
+                    true_values=trues,
+                    false_values=falses,
                     decimal_point=self.layout.decimal,
                     check_utf8=False,
                 ),
@@ -186,61 +169,45 @@ class DelimitedFile:
             if cell := re.search(r"column #(\d+).*invalid value '(.*)'", str(error), re.DOTALL):
                 raise self.stray_text(int(cell[1]), cell[2].strip()) from None
             raise
+        if b'"' in block and len(table) < block.strip().count(b"\n") + 1:
+            self._refuse_runaway_quote(block)
+        return table
 
-    def _missing_words(self, block: bytes) -> list[str]:
-        """Arrow builds a table of these for each column, which dwarfs a wide table's numbers."""
-        if len(self.layout.names) < _WIDE:
-            return _NULLS
-        letters = block.translate(None, b"0123456789.,;\t-")
-        return [word for word in _NULLS if word.encode() in letters]
+    def _refuse_runaway_quote(self, block: bytes) -> None:
+        if start := runaway_quote(block, self.layout.separator):
+            raise InputError(
+                f"{self._find(lambda line: start in line)[0]} opens a quote that runs on into "
+                f"later rows: {start[:60]!r}. Close or remove the quote."
+            )
 
     def _ragged(self, row: arrow_csv.InvalidRow) -> InputError:
         words = row.text.split("\n")[0].split()
+        place, _ = self._find(lambda line: line.split() == words)
         return InputError(
-            f"{self._place(lambda line: line.split() == words)} has {row.actual_columns} cells "
-            f"where the table has {row.expected_columns}: {row.text[:60]!r}. Correct or remove it."
+            f"{place} has {row.actual_columns} cells where the table has {row.expected_columns}: "
+            f"{row.text[:60]!r}. Correct or remove it."
         )
 
-    def _place(self, is_it: Callable[[str], bool]) -> str:
-        with self._open() as file:
+    def _find(self, is_it: Callable[[str], bool]) -> tuple[str, str]:
+        """The place of the first such row, for a message, and its text."""
+        with as_text(self._open_lines()) as file:
             for number, line in enumerate(file, 1):
                 if number > self.layout.skipped and is_it(line):
                     if self.layout.comment and re.match(self.layout.comment, line):
                         continue
-                    return f"{self.path}, line {number:,}"
-        return str(self.path)
+                    return f"{self.path}, line {number:,}", line
+        return str(self.path), ""
 
 
-def _clean_lines(block: bytes, separator: str) -> int:
-    """The number of lines, or 0 if any is empty, not ASCII, oddly ended or inside quotes."""
-    if not block.isascii() or (b'"' in block and block.count(b'"') % 2):
-        return 0
-    codes = np.frombuffer(block, np.uint8)
-    ends = np.flatnonzero(codes == ord("\n"))
-    if b"\r" in block and np.count_nonzero(codes == 13) != np.count_nonzero(codes[ends - 1] == 13):
-        return 0
-    firsts = codes[np.append(0, ends[ends < len(codes) - 1] + 1)]
-    return 0 if ((firsts <= ord(" ")) | (firsts == ord(separator))).any() else len(ends)
-
-
-def _with_single_blanks(text: str) -> str:
-    if text.isascii():
-        # Most files are like that already, and splitting their lines costs more than parsing.
-        codes = np.frombuffer(b"\n%b\n" % text.encode().removesuffix(b"\n"), np.uint8)
-        gaps = codes <= ord(" ")
-        if not (gaps[1:] & gaps[:-1]).any():
-            return text.replace("\t", " ")
-    return "\n".join(" ".join(line.split()) for line in text.split("\n"))
-
-
-def _with_quotes_closed(text: str, file: TextIO) -> str:
-    """``text`` and the further lines of a quoted cell that it ends inside."""
-    if text.count('"') % 2 == 0:
-        return text
-    opened = text.rfind("\n", 0, text.replace('""', "  ").rfind('"')) + 1
-    record = text[opened:]
-    while len(record) < csv.field_size_limit() + len(text) - opened and ends_inside_quotes(record):
-        if not (line := file.readline()):
-            break
-        record += line
-    return text[:opened] + record
+def _special_words(block: bytes, *, wide: bool) -> list[list[str]]:
+    """For missing, true and false. Arrow indexes them for each column, so few is fast."""
+    # Arrow trims the blanks around numbers, but not around words.
+    forms = ("{}", " {}", "{} ", " {} ") if b" " in block else ("{}",)
+    kinds = [list(MISSING), list(TRUE), list(FALSE)]
+    if wide:
+        letters = block.translate(None, _IN_NUMBERS)
+        kinds = [
+            [word for word in words if word.encode().translate(None, _IN_NUMBERS) in letters]
+            for words in kinds
+        ]
+    return [[form.format(word) for word in words for form in forms] for words in kinds]

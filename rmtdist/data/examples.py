@@ -2,16 +2,14 @@
 
 import pandas as pd
 
-from rmtdist.data.table import listing
-from rmtdist.errors import InputError
+from rmtdist.checks import one_of
 
 LABEL_COLUMNS = {"digits": "digit", "iris": "species", "wine": "cultivar"}
 
 
 def example_table(name: str) -> pd.DataFrame:
     """The table "digits", "iris" or "wine", with each sample's class in the last column."""
-    if name not in LABEL_COLUMNS:
-        raise InputError(f"There is no example {name!r}. Choose from {listing(LABEL_COLUMNS)}.")
+    name = one_of("name", name, LABEL_COLUMNS)
     from sklearn import datasets
 
     data = getattr(datasets, f"load_{name}")()

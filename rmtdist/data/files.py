@@ -116,6 +116,11 @@ def reading(path: Location, formats: str = _FORMATS) -> Iterator[None]:
             f"{path} is not UTF-8 text. If it is a table, save it as 'CSV UTF-8'; the formats "
             f"read are {formats}."
         ) from None
+    except MemoryError:
+        raise InputError(
+            f"Reading {path} needs more memory than this process may use. Allow it more, or save "
+            "the data as .npy or Zarr, which are read a block at a time."
+        ) from None
     except PermissionError:
         raise InputError(f"{path} cannot be read: permission denied.") from None
     except (OSError, EOFError, ValueError, struct.error, zlib.error, zipfile.BadZipFile) as error:

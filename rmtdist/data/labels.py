@@ -9,14 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rmtdist.data.columns import names_an_id
 from rmtdist.data.files import read_label_file
+from rmtdist.data.label_columns import checked_spelling, label_column
 from rmtdist.data.objects import own_ids
-from rmtdist.data.table import Table, listing
+from rmtdist.data.table import Table, listing, position_of
 from rmtdist.errors import InputError
 from rmtdist.storage import locate
-
-_USUAL_NAMES = ("label", "labels", "class", "target", "truth", "y", "group", "category")
 
 
 class Joined(ABC):
@@ -37,6 +35,7 @@ def find_labels(
     table: Table, labels: Any, column_name: str | None = None, *, noun: str = "label"
 ) -> Any:
     """The labels that a name or a path stands for. ``column_name`` picks one of several columns."""
+    is_typed = isinstance(labels, str | os.PathLike)
     named = isinstance(labels, str) and (labels in table.columns or table.names is not None)
     if named and (column := table.take_column(labels, "labels")) is not None:
         labels = column
@@ -57,10 +56,10 @@ def find_labels(
     if isinstance(labels, xr.DataArray) and labels.ndim == 1:
         labels = labels.to_series()
     if isinstance(labels, pd.DataFrame):
-        return _label_column(labels, table, column_name, noun)
-    if column_name is not None:
+        labels = label_column(labels, table, column_name, noun)
+    elif column_name is not None:
         raise InputError("label_column picks a column from a file or table of labels. Give one.")
-    return labels
+    return checked_spelling(labels, noun) if is_typed and hasattr(labels, "dtype") else labels
 
 
 def join_labels(
@@ -82,6 +81,8 @@ def rows_of_classes(truth: np.ndarray, classes: Any) -> np.ndarray:
     wanted = []
     for name in classes:
         matches = [code for code, label in enumerate(present) if _same_class(name, label)]
+        if not matches and (position := position_of(str(name).strip(), present)) is not None:
+            matches = [position]
         if not matches:
             raise InputError(
                 f"No sample has the class {str(name)!r}. The classes are {listing(present, 20)}."
@@ -99,33 +100,6 @@ def _same_class(name: Any, label: Any) -> bool:
         return not isinstance(label, str) and float(name) == float(label)
     except TypeError, ValueError:
         return False
-
-
-def _label_column(frame: pd.DataFrame, table: Table, chosen: str | None, noun: str) -> pd.Series:
-    """The labels in a table of them, indexed by its ids if it has any."""
-    if chosen is not None and chosen not in frame:
-        raise InputError(f"The labels have no column {chosen!r}. Theirs are {listing(frame)}.")
-    if frame.shape[1] == 1:
-        return frame.iloc[:, 0]
-    unique = [name for name in frame if name != chosen and frame[name].is_unique]
-    shared = [name for name in unique if name and str(name) in table.columns]
-    named = [name for name in frame if name and name != chosen and names_an_id(name)]
-    key = next(iter([*shared, *named, *unique]), None)
-    rest = [name for name in frame if name != key] if chosen is None else [chosen]
-    if key == "" and table.ids is not None and frame[key].dtype.kind == "i" != table.ids.dtype.kind:
-        key = None  # row numbers cannot be joined to names
-    usual = [name for name in rest if str(name).lower() in _USUAL_NAMES]
-    repeating = [name for name in rest if name not in unique]
-    few = [name for name in repeating if frame[name].nunique() <= len(frame) / 2]
-    for candidates in (rest, usual, repeating, few):
-        if len(candidates) == 1:
-            return (frame if key is None else frame.set_index(key))[candidates[0]]
-    remedy = "Pick it with label_column" if table.unit == "node" else f"Name that one {noun!r}"
-    raise InputError(
-        f"The {noun}s have the columns {listing(frame)}, and it is not clear which holds the "
-        f"{'class' if noun == 'label' else noun}. {remedy}, or keep only it and a column of "
-        "distinct ids."
-    )
 
 
 def _as_vector(labels: Any, noun: str) -> np.ndarray:

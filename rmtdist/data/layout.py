@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rmtdist.data.columns import LOOKS_NUMERIC, MISSING, names_an_id
+from rmtdist.data.limits import require_room
 from rmtdist.errors import InputError
 from rmtdist.storage import Location
 
@@ -17,11 +18,14 @@ _SEPARATORS = "\t;|, "  # in order of preference
 _JUDGED_LINES = 200
 _JUDGED_CHARACTERS = 100_000
 _FEWEST_JUDGED_LINES = 20
+_BYTES_A_COLUMN = 3000  # in the parser, and in the frame whose columns are judged
+_BYTES_A_CHARACTER = 20  # once a line is split into cells
 _TOO_MANY_FOR_CHANCE = 8
 _is_number = re.compile(LOOKS_NUMERIC).fullmatch
 _is_whole = re.compile(r"-?\d+").fullmatch
 _has_decimal_comma = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?").fullmatch
-_may_be_thousands = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}").fullmatch
+_has_decimal_point = re.compile(r"[-+]?\d*\.\d+").fullmatch
+_may_be_thousands = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}").fullmatch
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,10 @@ def first_records(lines: Iterable[str]) -> list[tuple[int, str]]:
         elif line.strip():
             records.append((number, line))
         size += len(line)
+        if len(line) > _JUDGED_CHARACTERS:
+            columns = max(map(line.count, "\t;|,")) or line.count(" ")
+            needed = _BYTES_A_COLUMN * columns + _BYTES_A_CHARACTER * size
+            require_room(needed, f"reading lines of {len(line):,} characters")
         enough = size > _JUDGED_CHARACTERS and number >= _FEWEST_JUDGED_LINES
         if enough or len(records) >= _JUDGED_LINES:
             break
@@ -104,7 +112,10 @@ def _separator(lines: list[str], path: Location) -> str:
     for separator in _SEPARATORS:
         if not any(separator in line.strip(" \n") for line in lines):
             continue
-        rows = [split_line(line, separator) for line in lines]
+        try:
+            rows = [split_line(line, separator) for line in lines]
+        except csv.Error:  # a cell of several lines is in quotes only under the true separator
+            continue
         width = usual_width(rows)
         even = [row for row in rows if len(row) == width]
         cells = [cell for row in even for cell in row[:200] if cell not in MISSING]
@@ -124,6 +135,8 @@ def _is_data(row: Row) -> bool:
 
 def _table_start(rows: Sequence[Row], width: int) -> int:
     """The first row that is not a title or a comment. A row of numbers is never skipped."""
+    if padded := _padded_title_rows(rows, width):
+        return padded
     for i, (row, below) in enumerate(itertools.pairwise(rows)):
         filled = sum(map(bool, row))
         above_names = not _is_data(below) and len(below) >= width - 1 and all(below[1:-1])
@@ -140,6 +153,15 @@ def _table_start(rows: Sequence[Row], width: int) -> int:
         if (fits or lacks_one) and not title:
             return i
     return len(rows) - 1
+
+
+def _padded_title_rows(rows: Sequence[Row], width: int) -> int:
+    """How many half-empty rows, such as ``Year,2024,,``, stand above a full row of words."""
+    count = next((i for i, row in enumerate(rows) if sum(map(bool, row)) > width / 2), 0)
+    if count == 0 or count + 1 == len(rows) or len(names := rows[count]) != width:
+        return 0
+    are_words = not any(name in MISSING or _is_number(name) for name in names)
+    return count if are_words and _is_data(rows[count + 1]) and names[0][0] != "#" else 0
 
 
 def _has_numbers(row: Row) -> bool:
@@ -212,12 +234,12 @@ def _rises(row: Row) -> bool:
 def decimal_mark(rows: list[Row], separator: str, path: Location) -> str:
     cells = [cell for row in rows for cell in row[:200]]
     commas = [cell for cell in cells if "," in cell and _has_decimal_comma(cell)]
-    points = sum("." in cell and bool(re.fullmatch(r"[-+]?\d*\.\d+", cell)) for cell in cells)
-    if len(commas) <= points:
-        return "."
-    if separator != ";" and all(map(_may_be_thousands, commas)):
+    points = [cell for cell in cells if "." in cell and _has_decimal_point(cell)]
+    mark, marked = (",", commas) if len(commas) > len(points) else (".", points)
+    # Semicolons go with decimal commas, and the other separators with decimal points.
+    if marked and (mark == ",") != (separator == ";") and all(map(_may_be_thousands, marked)):
         raise InputError(
-            f"In {path}, the comma in {commas[0]!r} could mark decimals or thousands. Save the "
-            "numbers with a decimal point and no thousands separators."
+            f"In {path}, the {mark!r} in {marked[0]!r} could mark decimals or thousands. Save it "
+            "with commas between cells, decimal points and no thousands separators."
         )
-    return ","
+    return mark

@@ -3,16 +3,17 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from rmtdist.checks import one_of
+from rmtdist.checks import one_of, whole_number
 from rmtdist.data.choice import DROPPED, ColumnChoice, apply_choice, as_patterns
 from rmtdist.data.files import read_file
 from rmtdist.data.labels import rows_of_classes, take_labels
+from rmtdist.data.limits import reading_within
 from rmtdist.data.objects import own_ids, read_object
 from rmtdist.data.shaping import (
     REMEDIES,
@@ -26,6 +27,7 @@ from rmtdist.data.sparse import sparse_behind
 from rmtdist.data.table import Table, as_data_array, take_rows
 from rmtdist.errors import InputError
 from rmtdist.redaction import without_secrets
+from rmtdist.runtime.memory import Memory
 from rmtdist.storage import locate
 
 
@@ -43,6 +45,7 @@ def open_samples(
     scale: bool = False,
     transform: str | None = None,
     missing: str | None = None,
+    memory: Memory = None,
 ) -> xr.DataArray:
     """Open a data set as a ``(sample, feature)`` array that keeps its ids and column names.
 
@@ -77,6 +80,8 @@ def open_samples(
         values stay NaN, which every method refuses.
     scale
         Last, centre each feature and give it unit variance.
+    memory
+        A cap on the peak size of the process. What must be read whole is refused if it is larger.
     """
     _check_limit(limit)
     shaping = Shaping(
@@ -92,7 +97,8 @@ def open_samples(
         samples = source if labels is None else _arranged(source, shaping, choice, labels)[0]
         if samples.shape == source.shape:  # unless a feature held the labels
             return _some_rows(samples, classes, limit)
-    samples, shaping = _arranged(source, shaping, choice, labels)
+    with reading_within(memory):
+        samples, shaping = _arranged(source, shaping, choice, labels)
     width = samples.shape[1]
     samples = _some_rows(samples.assign_attrs(shaping=shaping.record()), classes, limit)
     samples, shaping = shape_values(samples, shaping, scale=scale)
@@ -161,7 +167,10 @@ def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
 
     ``scale`` is among the rest, since a method folds it into a pass that it makes anyway.
     """
-    ours = open_samples.__kwdefaults__.keys() - {"scale"}  # type: ignore[union-attr]
+    ours = open_samples.__kwdefaults__.keys() - {"scale", "memory"}  # type: ignore[union-attr]
+    for name in options.keys() - ours:
+        if meant := get_close_matches(name, ours, n=1, cutoff=0.85):
+            raise InputError(f"There is no option {name!r}. Did you mean {meant[0]}?")
     table = {name: value for name, value in options.items() if name in ours}
     return table, {name: value for name, value in options.items() if name not in ours}
 
@@ -222,8 +231,8 @@ def _read(source: Any, **options: Any) -> Table:
 
 
 def _check_limit(limit: int | None) -> None:
-    if limit is not None and (not isinstance(limit, Integral) or limit < 1):
-        raise InputError(f"limit must be a whole number of at least 1, not {limit!r}.")
+    if limit is not None:
+        whole_number("limit", limit)
 
 
 def _remedy(missing: str | None) -> str | None:

@@ -15,11 +15,12 @@ import pyarrow.parquet as pq
 from rmtdist.data.choice import ColumnChoice
 from rmtdist.data.chunks import CHUNK_BYTES, chunk_rows, lazy_rows
 from rmtdist.data.columns import ColumnPlan
+from rmtdist.data.limits import while_room
 from rmtdist.data.objects import own_ids
 from rmtdist.data.stored import keep_stream
-from rmtdist.data.table import Table, matrix_shape
+from rmtdist.data.table import Table, listing, matrix_shape
 from rmtdist.errors import InputError
-from rmtdist.storage import Location, is_url, opened, within
+from rmtdist.storage import Location, opened, within
 
 _HEAD_ROWS = 1000
 _WITHOUT_NAN = ("BOOLEAN", "INT32", "INT64")
@@ -219,10 +220,14 @@ def _stored_names(names: list[str], widths: dict[str, int]) -> list[str]:
 def _whole_columns(files: list[Location], names: list[str], widths: dict[str, int]) -> pd.DataFrame:
     if not names:
         return pd.DataFrame()
-    parts = []
-    for file in files:
-        with open_parquet(file) as parquet:
-            parts.append(parquet.read(_stored_names(names, widths), use_threads=not is_url(file)))
+    stored = _stored_names(names, widths)
+
+    def batches() -> Iterator[pa.Table]:
+        for file in files:
+            with open_parquet(file) as parquet:
+                yield from map(pa.table, parquet.iter_batches(columns=stored, use_threads=False))
+
+    parts = while_room(batches(), f"holding the columns {listing(names, 3)}")
     return _flattened(pa.concat_tables(parts), widths).select(names).to_pandas(ignore_metadata=True)
 
 

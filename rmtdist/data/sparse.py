@@ -13,8 +13,8 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from rmtdist.data.limits import require_room
 from rmtdist.errors import InputError
-from rmtdist.runtime.memory import Budget
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -44,7 +44,8 @@ class SparseRows:
         from scipy.sparse import csr_array
 
         if matrix.format != "csr":
-            Budget.of().require(_BYTES_AN_ENTRY * matrix.nnz, "converting the matrix to CSR form")
+            size = _BYTES_AN_ENTRY * matrix.nnz + 16 * matrix.shape[0]
+            require_room(size, "converting the matrix to CSR form")
         rows = checked(csr_array(matrix))
         return cls(partial(row_range, rows), rows.shape, rows.dtype, rows.indptr, rows)
 
@@ -107,7 +108,7 @@ class SparseRows:
         return self.mapped(partial(_some_columns, positions))
 
     def transposed(self) -> SparseRows:
-        Budget.of().require(self.nbytes * (1 + (self.matrix is None)), "transposing the matrix")
+        require_room(self.nbytes * (1 + (self.matrix is None)), "transposing the matrix")
         return SparseRows.of(self.whole().T.tocsr())
 
     def at(self, rows: np.ndarray) -> csr_array:

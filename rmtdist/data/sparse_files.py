@@ -1,13 +1,13 @@
 """Sparse matrices in SciPy's ``.npz`` and in Matrix Market files. Both are read whole."""
 
-import zipfile
 from typing import Any
 
 from rmtdist.data.binary import open_bytes
+from rmtdist.data.limits import require_room, require_room_to_open
+from rmtdist.data.lines import with_short_lines
 from rmtdist.data.sparse import SparseRows
 from rmtdist.data.table import Table, matrix_shape
 from rmtdist.errors import InputError
-from rmtdist.runtime.memory import Budget
 from rmtdist.storage import Location, opened
 
 _BYTES_A_LINE = 32  # two indices and a value, then their compressed copy
@@ -17,13 +17,15 @@ def sparse_table(matrix: Any) -> Table:
     if matrix.ndim != 2:
         matrix = matrix.reshape(matrix.shape[0], -1)
     matrix_shape(matrix.shape, matrix.dtype)
+    require_room_to_open(matrix.shape, matrix.dtype)
     return Table(SparseRows.of(matrix).lazy())
 
 
-def read_sparse_npz(path: Location, archive: zipfile.ZipFile) -> Table:
+def read_sparse_npz(path: Location, size: int) -> Table:
+    """``size`` is the bytes that its arrays' headers promise."""
     from scipy.sparse import load_npz
 
-    Budget.of().require(sum(member.file_size for member in archive.infolist()), f"reading {path}")
+    require_room(size, f"reading {path}")
     with opened(path) as source:
         try:
             return sparse_table(load_npz(source))
@@ -36,10 +38,10 @@ def read_sparse_npz(path: Location, archive: zipfile.ZipFile) -> Table:
 def read_matrix_market(path: Location) -> Table:
     from scipy.io import mminfo, mmread
 
-    with open_bytes(path) as file:
+    with with_short_lines(open_bytes(path), path) as file:
         rows, _, lines, layout, _, symmetry = mminfo(file)
     size = _BYTES_A_LINE * lines * (1 + (symmetry != "general")) + 16 * rows
-    Budget.of().require(size, f"reading {path}")
-    with open_bytes(path) as file:
+    require_room(size, f"reading {path}")
+    with with_short_lines(open_bytes(path), path) as file:
         matrix = mmread(file, spmatrix=False)
     return sparse_table(matrix) if layout == "coordinate" else Table(matrix)

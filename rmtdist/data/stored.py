@@ -13,11 +13,14 @@ from typing import IO, Any
 import numpy as np
 
 from rmtdist.data.chunks import held_rows, lazy_rows
-from rmtdist.errors import ComputationError
-from rmtdist.runtime.scratch import scratch_folder, writing_scratch
+from rmtdist.errors import ComputationError, InputError
+from rmtdist.runtime.memory import format_size
+from rmtdist.runtime.progress import stage
+from rmtdist.runtime.scratch import free_scratch_bytes, scratch_folder, writing_scratch
 from rmtdist.storage import Location
 
 HELD_BYTES = 100_000_000
+_SHARE_OF_FREE_DISK = 0.9
 
 
 @dataclass(frozen=True)
@@ -102,18 +105,34 @@ def keep_stream(
     """A Dask matrix of values that come once, in order. ``shape[0]`` is -1 if not yet known."""
     held: list[np.ndarray] = []
     spool = None
-    size = 0
-    for block in blocks:
-        held.append(block.reshape(-1))
-        size += block.size
-        if size * dtype.itemsize > HELD_BYTES:
-            with writing_scratch():
-                spool = spool or Spool()
-                while held:
-                    spool.write(held.pop(0))
+    size = room = 0
+    expected = max(math.prod(shape), 0)
+    with stage("Unpacking the data", expected or None) as advance:
+        for block in blocks:
+            held.append(block.reshape(-1))
+            size += block.size
+            advance(block.size)
+            if size * dtype.itemsize > HELD_BYTES:
+                room = room or int(_SHARE_OF_FREE_DISK * free_scratch_bytes())
+                _require_scratch(max(size, expected) * dtype.itemsize, room)
+                with writing_scratch():
+                    spool = spool or Spool()
+                    while held:
+                        spool.write(held.pop(0))
+    if expected and size != expected:
+        raise ValueError(f"it promises {expected:,} values and holds {size:,}")
     shape = size // math.prod(shape[1:]), *shape[1:]
     if spool:
         return StoredRows(spool.path, len(spool.mark), shape, dtype, fortran, spool).lazy()
     whole = np.concatenate(held, dtype=dtype.newbyteorder("="))
     held.clear()
     return held_rows(whole.reshape(shape, order="F" if fortran else "C").reshape(shape[0], -1))
+
+
+def _require_scratch(size: int, room: int) -> None:
+    if size > room:
+        raise InputError(
+            f"These data unpack to at least {format_size(size)}, and the scratch disk at "
+            f"{scratch_folder()} can spare {format_size(room)}. Set DASK_TEMPORARY_DIRECTORY to a "
+            "folder on a larger disk, or save them as .npy or Zarr, which are read in place."
+        )

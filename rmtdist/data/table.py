@@ -1,6 +1,7 @@
 """What every reader returns: the numbers, and what the source says about its rows and columns."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -33,10 +34,13 @@ class Table:
 
     def take_column(self, name: str, reason: str) -> Any:
         """The column of this name, if any. If it is a feature, it is set aside for this reason."""
-        if name in self.columns:
-            return self.columns[name]
-        if not (is_it := self.feature_names().astype(str) == name).any():
+        others, names = list(self.columns), self.feature_names().astype(str)
+        if (position := position_of(name, [*others, *names])) is None:
             return None
+        if position < len(others):
+            return self.columns[others[position]]
+        name = names[position - len(others)]
+        is_it = names == name
         column = self.values[:, int(is_it.argmax())]
         self.keep_features(np.flatnonzero(~is_it))
         self.set_aside[name] = reason
@@ -56,6 +60,17 @@ def matrix_shape(shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, int]:
     if 0 in shape:
         raise InputError(f"The data are empty: their shape is {shape}.")
     return shape[0], math.prod(shape[1:])
+
+
+def position_of(name: str | None, names: Iterable[Any]) -> int | None:
+    """Where this name is or, failing that, the only one that differs from it in letter case."""
+    if name is None:
+        return None
+    texts = [str(each) for each in names]
+    if (name := str(name)) in texts:
+        return texts.index(name)
+    alike = {text for text in texts if text.strip().casefold() == name.casefold()}
+    return texts.index(alike.pop()) if len(alike) == 1 else None
 
 
 def listing(names: Any, most: int = 8) -> str:

@@ -10,34 +10,39 @@ from rmtdist.data.choice import ColumnChoice
 from rmtdist.data.chunks import held_rows
 from rmtdist.data.columns import ColumnPlan, StrayTextError
 from rmtdist.data.delimited import DelimitedFile
+from rmtdist.data.footers import Footer
+from rmtdist.data.limits import require_room
 from rmtdist.data.stored import keep_stream
 from rmtdist.data.table import Table
-from rmtdist.errors import InputError
-from rmtdist.storage import Location
-
-_SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "average", "mean")
+from rmtdist.runtime.progress import Advance, stage
 
 
 def read_text_table(file: DelimitedFile, *, label: str | None, choice: ColumnChoice) -> Table:
     plan, types = _plan(file, label, choice)
     numeric, kept = [str(j) for j in plan.numeric], [str(j) for j in plan.kept]
     aside: list[pa.Table] = []
+    footer = Footer()
 
-    def blocks() -> Iterator[np.ndarray]:
-        for table in file.tables(types):
+    def blocks(advance: Advance) -> Iterator[np.ndarray]:
+        held = 0
+        for table in file.tables(types, advance):
             aside.append(table.select(kept))
+            held += aside[-1].nbytes
+            require_room(2 * held, f"holding the ids and labels of {file.path}")
             if numeric and len(table):
-                yield _as_matrix(table.select(numeric))
+                footer.see(block := _as_matrix(table.select(numeric)))
+                yield block
 
-    if numeric:
-        values = keep_stream(blocks(), (-1, len(numeric)), np.dtype(np.float64))
-    else:
-        values = list(blocks())
+    with stage(f"Reading {file.path.name}", file.size) as advance:
+        if numeric:
+            values = keep_stream(blocks(advance), (-1, len(numeric)), np.dtype(np.float64))
+        else:
+            values = list(blocks(advance))
     try:
         table = plan.finish(values, [file.typed(text) for text in pa.concat_tables(aside).columns])
     except StrayTextError as error:
         raise file.stray_text(error.position, error.value) from None
-    _refuse_summary_row(table, file.path)
+    footer.refuse(table, file.path)
     if isinstance(table.values, np.ndarray):
         table.values = held_rows(table.values)
     if not file.layout.has_header and not choice.mentions(file.layout.names):
@@ -69,11 +74,3 @@ def _as_matrix(table: pa.Table) -> np.ndarray:
         table = table.cast(pa.schema((name, pa.float64()) for name in table.column_names))
     (batch,) = table.combine_chunks().to_batches()
     return batch.to_tensor(null_to_nan=True, row_major=True).to_numpy()
-
-
-def _refuse_summary_row(table: Table, path: Location) -> None:
-    if table.ids is not None and str(table.ids[-1]).lower().rstrip(":") in _SUMMARY_ROWS:
-        raise InputError(
-            f"The last row of {path} is {table.ids[-1]!r}, which looks like a summary and not a "
-            "sample. Remove that row, or rename it."
-        )

@@ -2,13 +2,18 @@
 
 import csv
 import io
-from typing import Any
+import zipfile
+from functools import partial
+from typing import IO, Any
 
 from rmtdist.data.binary import open_bytes
 from rmtdist.data.delimited import DelimitedFile
+from rmtdist.data.limits import require_room
 from rmtdist.data.table import listing
 from rmtdist.errors import InputError
 from rmtdist.storage import Location
+
+_BYTES_A_CELL = 70  # as a Python number, and twice as text
 
 
 class Sheet(DelimitedFile):
@@ -24,7 +29,10 @@ class Sheet(DelimitedFile):
             ) from None
         try:
             with open_bytes(path) as file:
-                self._text = _as_text(_chosen(CalamineWorkbook.from_filelike(file), name, path))
+                require_room(_unpacked_size(file), f"unpacking {path}")
+                sheet = _chosen(CalamineWorkbook.from_filelike(file), name, path)
+            require_room(_BYTES_A_CELL * sheet.height * sheet.width, f"reading {path}")
+            self._text = _as_text(sheet)
         except CalamineError as error:
             raise InputError(
                 f"{path} cannot be read as a workbook ({error}). Save it again, or as CSV."
@@ -35,13 +43,24 @@ class Sheet(DelimitedFile):
         return io.BytesIO(self._text)
 
 
+def _unpacked_size(file: IO[bytes]) -> int:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return sum(member.file_size for member in archive.infolist())
+    except zipfile.BadZipFile:  # .xls is not packed
+        return 0
+    finally:
+        file.seek(0)
+
+
 def _chosen(workbook: Any, name: str | None, path: Location) -> Any:
     names = workbook.sheet_names
+    sheet_named = partial(workbook.get_sheet_by_name, load_merged_cells=False)
     if name is not None:
         if name not in names:
             raise InputError(f"{path} has no sheet {name!r}. Its sheets are {listing(names)}.")
-        return workbook.get_sheet_by_name(name)
-    sheets = [sheet for sheet in map(workbook.get_sheet_by_name, names) if sheet.height]
+        return sheet_named(name)
+    sheets = [sheet for sheet in map(sheet_named, names) if sheet.height]
     if not sheets:
         raise InputError(f"{path} is empty.")
     if len(sheets) > 1:

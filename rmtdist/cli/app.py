@@ -68,7 +68,9 @@ for _command in (
     workflows.status,
     workflows.plot,
 ):
-    app.command()(_with_plain_endings(_command))
+    # Left to itself, Typer cuts the summary short in the list of commands.
+    _summary = (_command.__doc__ or "").partition("\n")[0]
+    app.command(short_help=_summary)(_with_plain_endings(_command))
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """The command that labels new rows from a stored clustering."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -8,6 +8,7 @@ from rmtdist.cli import options as o
 from rmtdist.cli.reporting import run_method
 
 
+@o.sharing(o.running, without=["dry_run"])
 def assign(
     result: Annotated[str, Argument(metavar="RESULT", help="What cluster stored with --out.")],
     new: Annotated[str, Argument(metavar="NEW", help="The new rows, with the same columns.")],
@@ -23,15 +24,10 @@ def assign(
     missing: Annotated[
         str | None, Option(metavar="HOW", help="drop-rows. [default: as for the result]")
     ] = None,
-    memory: o.Memory = None,
-    scheduler: o.Scheduler = "threads",
-    out: o.Out = None,
-    overwrite: o.Overwrite = False,
-    plot: o.Plot = None,
-    as_json: o.Json = False,
+    **shared: Any,
 ) -> None:
     """Give new rows the labels of a stored clustering."""
-    given = dict(locals())
+    given = o.given(locals())
     from rmtdist.methods.assigning import assign
 
-    run_method(assign, None, has_labels=True, dry_run=False, **given)
+    run_method(assign, None, has_labels=True, **given)

@@ -8,7 +8,7 @@ from rmtdist.cli import options as o
 from rmtdist.cli.reporting import run_method
 
 
-@o.with_table_options
+@o.sharing(o.table, o.running)
 def covariance(
     data: o.Data,
     method: Annotated[
@@ -28,14 +28,8 @@ def covariance(
     tol: Annotated[
         float | None, Option(help="The residual at which the weights have settled. [default: 1e-5]")
     ] = None,
-    memory: o.Memory = None,
-    scheduler: o.Scheduler = "threads",
-    out: o.Out = None,
-    overwrite: o.Overwrite = False,
-    plot: o.Plot = None,
-    as_json: o.Json = False,
-    dry_run: o.DryRun = False,
-    **table: Any,
+    out: o.Store = None,
+    **shared: Any,
 ) -> None:
     """Estimate the covariance, despite few samples, heavy tails and outliers."""
     given = o.given(locals())

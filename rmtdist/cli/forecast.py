@@ -8,7 +8,7 @@ from rmtdist.cli import options as o
 from rmtdist.cli.reporting import run_method
 
 
-@o.with_table_options
+@o.sharing(o.table, o.running)
 def forecast(
     data: o.Data,
     target: Annotated[
@@ -35,14 +35,8 @@ def forecast(
     ] = None,
     seed: Annotated[int, Option(help="For starting points and batches.")] = 0,
     dtype: o.Dtype = None,
-    memory: o.Memory = None,
-    scheduler: o.Scheduler = "threads",
-    out: Annotated[str | None, Option(metavar="FILE", help="Store the result (.zarr).")] = None,
-    overwrite: o.Overwrite = False,
-    plot: o.Plot = None,
-    as_json: o.Json = False,
-    dry_run: o.DryRun = False,
-    **table: Any,
+    out: o.Store = None,
+    **shared: Any,
 ) -> None:
     """Predict the loss of least-squares training, and its best step size."""
     given = o.given(locals())

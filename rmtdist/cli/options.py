@@ -1,10 +1,12 @@
 """Options that several commands share. One that is left out takes the library's default."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Annotated, Any
 
 from typer import Argument, Option
+
+type Command = Callable[..., None]
 
 
 def _option(text: str, metavar: str | None = None, *names: str) -> Any:
@@ -15,10 +17,12 @@ def _option(text: str, metavar: str | None = None, *names: str) -> Any:
 Data = Annotated[
     str,
     Argument(
-        metavar="DATA", help="Samples in rows: .npy, .npz, Zarr, HDF5, Parquet, CSV/TSV or IDX."
+        metavar="DATA",
+        help="Samples in rows: CSV, TSV, Excel, Parquet, .npy, .npz, Zarr, HDF5, AnnData, Matrix "
+        "Market or IDX.",
     ),
 ]
-Variable = Annotated[str | None, _option("The array to read from a container.", "NAME")]
+Variable = Annotated[str | None, _option("The array or sheet, if there are several.", "NAME")]
 Labels = Annotated[str | None, _option("Known classes: a column or a file.", "WHERE")]
 Classes = Annotated[str | None, _option("Keep only these classes of --labels.", "A,B")]
 Limit = Annotated[int | None, _option("Keep only the first N samples.", "N")]
@@ -50,15 +54,15 @@ Memory = Annotated[str | None, _option("Cap on each process's peak, such as 2GB.
 Scheduler = Annotated[
     str, _option("threads, a number of local workers, an address or a scheduler file.", "WHERE")
 ]
-Out = Annotated[str | None, _option("Store the result (.zarr), or its labels (.csv).", "FILE")]
+Out = Annotated[str | None, _option("Store the result (.zarr), or its table (.csv).", "FILE")]
+Store = Annotated[str | None, _option("Store the result (.zarr).", "FILE")]
 Overwrite = Annotated[bool, _option("Replace an earlier result at --out.", None, "--overwrite")]
 Plot = Annotated[str | None, _option("Draw the result (.png, .pdf or .svg).", "FILE")]
 Json = Annotated[bool, _option("Print JSON instead of sentences.", None, "--json")]
 DryRun = Annotated[bool, _option("Print the plan, and stop.", None, "--dry-run")]
 
 
-def _table_options(
-    *,
+def table(
     variable: Variable = None,
     labels: Labels = None,
     classes: Classes = None,
@@ -71,21 +75,58 @@ def _table_options(
     missing: Missing = None,
     scale: Scale = False,
 ) -> None:
-    """The options of `open_samples`, as Typer reads them."""
+    """The options of `open_samples`."""
 
 
-def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Declare the options of `open_samples`, which ``command`` receives as ``**table``."""
-    signature = inspect.signature(command)
-    data, *own, _ = signature.parameters.values()
-    shared = inspect.signature(_table_options).parameters.values()
-    named = [option.replace(kind=option.KEYWORD_ONLY) for option in own]
-    command.__signature__ = signature.replace(parameters=[data, *shared, *named])  # type: ignore[attr-defined]
-    return command
+def kernel(
+    gamma: Gamma = None,
+    degree: Degree = None,
+    coef0: Coef0 = None,
+    neighbors: Neighbors = None,
+    keep_kernel: KeepKernel = None,
+    keep_data: KeepData = None,
+    mask: Mask = None,
+    seed: Seed = None,
+    dtype: Dtype = None,
+) -> None:
+    """The options of `kernel_matrix`."""
+
+
+def running(
+    memory: Memory = None,
+    scheduler: Scheduler = "threads",
+    out: Out = None,
+    overwrite: Overwrite = False,
+    plot: Plot = None,
+    as_json: Json = False,
+    dry_run: DryRun = False,
+) -> None:
+    """The options of `run_method`."""
+
+
+def sharing(*groups: Command, without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Declare the parameters of ``groups`` too. The command receives them as ``**shared``.
+
+    Where the command has a parameter of the same name, its own wording is kept.
+    """
+
+    def declare(command: Command) -> Command:
+        signature = inspect.signature(command)
+        *own, _ = signature.parameters.values()
+        shared = [
+            option.replace(kind=option.KEYWORD_ONLY)
+            for group in groups
+            for name, option in inspect.signature(group).parameters.items()
+            if name not in signature.parameters and name not in without
+        ]
+        command.__signature__ = signature.replace(parameters=[*own, *shared])  # type: ignore[attr-defined]
+        return command
+
+    return declare
 
 
 def given(arguments: dict[str, Any]) -> dict[str, Any]:
-    """A command's ``locals()``, with its table options among the rest."""
-    options = arguments | arguments["table"]
-    del options["table"]
+    """A command's ``locals()``, with its shared options among the rest."""
+    options = arguments | arguments["shared"]
+    del options["shared"]
     return options

@@ -26,11 +26,12 @@ def run_method(
     overwrite: bool,
     plot: str | None,
     as_json: bool,
-    dry_run: bool,
+    dry_run: bool = False,
     **options: Any,
 ) -> None:
     """Call ``method`` with the ``options`` that were given."""
     from rmtdist import figures
+    from rmtdist.data.limits import reading_within
     from rmtdist.results import check_destination, save_results
     from rmtdist.runtime.scheduler import using_scheduler
     from rmtdist.storage import locate
@@ -42,9 +43,7 @@ def run_method(
     if plot:
         figures.check_figure_path(plot)
     given = {name: value for name, value in options.items() if value is not None}
-    if "classes" in given:
-        given["classes"] = [name.strip() for name in given["classes"].split(",")]
-    with using_scheduler(scheduler):
+    with using_scheduler(scheduler), reading_within(given.get("memory")):
         if planner and dry_run:
             plans = planner(**given)
             return _print_plans(plans if isinstance(plans, list) else [plans], as_json=as_json)

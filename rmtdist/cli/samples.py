@@ -1,5 +1,6 @@
 """The commands that take a table of samples."""
 
+import inspect
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -9,7 +10,7 @@ from rmtdist.cli.reporting import run_method
 from rmtdist.errors import InputError
 
 
-@o.with_table_options
+@o.sharing(o.table, o.kernel, o.running)
 def spectrum(
     data: o.Data,
     components: Annotated[
@@ -19,34 +20,18 @@ def spectrum(
         str | None,
         Option(metavar="NAME", help="Use the n x n kernel instead: any of cluster's, such as rbf."),
     ] = None,
-    gamma: o.Gamma = None,
-    degree: o.Degree = None,
-    coef0: o.Coef0 = None,
-    neighbors: o.Neighbors = None,
-    keep_kernel: o.KeepKernel = None,
-    keep_data: o.KeepData = None,
-    mask: o.Mask = None,
-    seed: o.Seed = None,
-    dtype: o.Dtype = None,
-    memory: o.Memory = None,
-    scheduler: o.Scheduler = "threads",
-    out: o.Out = None,
-    overwrite: o.Overwrite = False,
-    plot: o.Plot = None,
-    as_json: o.Json = False,
-    dry_run: o.DryRun = False,
-    **table: Any,
+    **shared: Any,
 ) -> None:
     """Eigenvalues of the covariance, and how many stand out of the noise."""
     given = o.given(locals())
     from rmtdist.methods.spectrum import plan_spectrum, spectrum
 
-    of_kernel = kernel, gamma, degree, coef0, neighbors, keep_kernel, keep_data, mask, seed, dtype
-    has_scores = components != 0 and all(option is None for option in of_kernel)
+    of_kernel = "kernel", *inspect.signature(o.kernel).parameters
+    has_scores = components != 0 and all(given[name] is None for name in of_kernel)
     run_method(spectrum, plan_spectrum, has_labels=has_scores, **given)
 
 
-@o.with_table_options
+@o.sharing(o.table, o.kernel, o.running)
 def cluster(
     data: o.Data,
     k: Annotated[
@@ -66,25 +51,12 @@ def cluster(
         float | None,
         Option(metavar="A", help="Approximate the rbf kernel to this overlap, such as 0.98."),
     ] = None,
-    gamma: o.Gamma = None,
-    degree: o.Degree = None,
-    coef0: o.Coef0 = None,
-    neighbors: o.Neighbors = None,
-    keep_kernel: o.KeepKernel = None,
-    keep_data: o.KeepData = None,
-    mask: o.Mask = None,
-    seed: o.Seed = None,
-    dtype: o.Dtype = None,
     form: o.Form = None,
     tol: o.Tol = None,
-    memory: o.Memory = None,
-    scheduler: o.Scheduler = "threads",
-    out: o.Out = None,
-    overwrite: o.Overwrite = False,
-    plot: o.Plot = None,
-    as_json: o.Json = False,
-    dry_run: o.DryRun = False,
-    **table: Any,
+    device: Annotated[
+        str | None, Option(metavar="NAME", help="cpu, or gpu for an NVIDIA GPU. [default: cpu]")
+    ] = None,
+    **shared: Any,
 ) -> None:
     """Group the samples by the eigenvectors of their kernel."""
     given = o.given(locals())

@@ -1,5 +1,6 @@
 """Spectral clustering."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from rmtdist.checks import whole_number
+from rmtdist.errors import InputError
 from rmtdist.estimators.base import Estimator
 from rmtdist.estimators.kernels import kernel_options
 from rmtdist.methods.assigning import assign
@@ -16,13 +18,22 @@ from rmtdist.methods.normalized_cut import normalized_cut
 from rmtdist.operators.options import KernelChoice
 from rmtdist.runtime.memory import Memory
 
+# Ours alone, each with the values that describe the normalised cut of a given matrix.
+_KERNEL_OPTIONS = {
+    "normalize": (None, "degree"),
+    "accuracy": (None,),
+    "keep_kernel": (1,),
+    "keep_data": (1,),
+}
+
 
 class SpectralClustering(ClusterMixin, Estimator):
     """`rmtdist.cluster`, with ``affinity`` as its kernel. Without ``n_clusters`` it counts them.
 
     Fitting sets ``labels_`` and ``n_clusters_``, and ``predict`` is `rmtdist.assign`. A
-    ``"precomputed"`` affinity goes to `rmtdist.normalized_cut`. ``assign_labels``,
-    ``eigen_solver``, ``n_init`` and ``n_jobs`` have no effect.
+    ``"precomputed"`` affinity goes to `rmtdist.normalized_cut`. Labels always come from
+    k-means, with many starts, so ``eigen_solver``, ``n_init`` and ``n_jobs`` have no effect, and
+    another ``assign_labels`` gives a warning.
     """
 
     _takes_sparse = True
@@ -61,7 +72,14 @@ class SpectralClustering(ClusterMixin, Estimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._rows = self._training_rows(X, least=2)
+        if self.assign_labels != "kmeans":
+            warnings.warn(
+                f"assign_labels={self.assign_labels!r} is not available. The labels come from "
+                "k-means, and may differ from scikit-learn's. Leave it out.",
+                stacklevel=2,
+            )
         if self.affinity == "precomputed":
+            self._refuse_kernel_options()
             self.n_clusters_ = k = whole_number("n_clusters", self.n_clusters, least=2)
             self.result_ = normalized_cut(self._rows, k, seed=self._seed(), memory=self.memory)
             self.labels_ = self.result_["label"].values
@@ -80,6 +98,11 @@ class SpectralClustering(ClusterMixin, Estimator):
         )
         self.labels_, self.n_clusters_ = self.result_["label"].values, self.result_.attrs["k"]
         return self
+
+    def _refuse_kernel_options(self) -> None:
+        for name, unset in _KERNEL_OPTIONS.items():
+            if getattr(self, name) not in unset:
+                raise InputError(f"A precomputed affinity is cut as it is. Leave {name} out.")
 
     @available_if(lambda self: self.affinity != "precomputed")
     def predict(self, X: Any) -> np.ndarray:

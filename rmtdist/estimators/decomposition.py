@@ -51,19 +51,22 @@ class PCA(_Decomposition):
         *,
         whiten: bool = False,
         scale: bool | None = None,
+        count_spikes: bool | None = None,
         svd_solver: str = "auto",
         copy: bool = True,
         random_state: Any = None,
         memory: Memory = None,
     ) -> None:
         self.n_components, self.whiten, self.scale = n_components, whiten, scale
-        self.svd_solver, self.copy = svd_solver, copy
+        self.count_spikes, self.svd_solver, self.copy = count_spikes, svd_solver, copy
         self.random_state, self.memory = random_state, memory
 
     def fit(self, X: Any, y: Any = None) -> Self:
         rows = self._training_rows(X, least=2)
         wanted: Any = None if self.n_components == "mle" else self.n_components
-        self.result_ = result = pca(rows, wanted, scale=self.scale, memory=self.memory)
+        self.result_ = result = pca(
+            rows, wanted, scale=self.scale, count_spikes=self.count_spikes, memory=self.memory
+        )
         self.n_components_, self.n_samples_ = result.sizes["component"], rows.shape[0]
         self.components_ = result["loading"].values.T
         self.mean_, self.scale_ = result["mean"].values, result["deviation"].values

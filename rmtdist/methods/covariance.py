@@ -114,21 +114,11 @@ def covariance(
     return xr.Dataset(variables | estimate.figures, coords, attrs)
 
 
-def plan_covariance(
-    data: Any,
-    method: str = "auto",
-    *,
-    center: bool = True,
-    scale: bool = False,
-    shrinkage: float | None = None,
-    alpha: float | None = None,
-    tol: float | None = None,
-    memory: Memory = None,
-    **options: Any,
-) -> Plan:
+def plan_covariance(data: Any, method: str = "auto", **options: Any) -> Plan:
     """What `covariance` would do and need with these arguments."""
-    method = _checked(method, {"shrinkage": shrinkage, "alpha": alpha, "tol": tol})
-    table = Table(data, memory, **options)
+    own = {name: options.pop(name, None) for name in covariance.__kwdefaults__ or ()}
+    method = _checked(method, {name: own[name] for name in ("shrinkage", "alpha", "tol")})
+    table = Table(data, own["memory"], **options)
     return table.plan(history=_history(method), passes=METHODS[method].usual_passes)
 
 

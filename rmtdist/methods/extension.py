@@ -45,10 +45,13 @@ class Extension:
     def kernel_columns(self, new: Samples, kernel: Kernel) -> np.ndarray:
         """``K(training, new)``, for few enough new rows."""
         columns = np.empty((self.samples.n, new.n), self.preparation.dtype)
-        groups = self._groups if new is self.samples else self._cut(new)
+        square = new is self.samples
+        groups = self._groups if square else self._cut(new)
         task, wave = partial(_block_columns, kernel), self.budget.crew.threads
-        for rows, own, part in self._pass(groups, lambda _: task, wave):
+        for rows, own, part in self._pass(groups, lambda _: task, wave, half=square):
             columns[own, rows] = part
+            if square and own != rows:
+                columns[rows, own] = part.T
         return columns
 
     def linear_product(self, new: Samples, weights: np.ndarray) -> np.ndarray:
@@ -94,13 +97,19 @@ class Extension:
         new: Groups,
         function_for: Callable[[range], Callable[..., Any]],
         wave: int | None = None,
+        *,
+        half: bool = False,
     ) -> Iterator[tuple[slice, slice, Any]]:
-        """One task for each group of new rows against each group of training rows."""
+        """One task for each group of new rows against each group of training rows.
+
+        With ``half``, the two are the same rows, and each pair of groups comes once.
+        """
         old, crew = self._groups, self.budget.crew
         per_thread = max(old.per_thread, new.per_thread) + 24 * _SPAN**2
         need = old.held + new.held + per_thread * -(-crew.threads // crew.processes)
         self.budget.require(need, "comparing the new rows with the old", on_workers=True)
         pairs = list(product(enumerate(new.layout.groups), enumerate(old.layout.groups)))
+        pairs = [(one, other) for one, other in pairs if not half or one[0] >= other[0]]
         tasks = [Task(function_for(own), (new[i], old[j])) for (i, _), (j, own) in pairs]
         results = stream(tasks, title="Placing the new rows", wave=wave)
         for ((_, rows), (_, own)), result in zip(pairs, results, strict=True):

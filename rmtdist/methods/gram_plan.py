@@ -53,7 +53,7 @@ def component_bytes(samples: Samples) -> int:
     return 16 * (samples.n + samples.p)
 
 
-def plan_covariance(samples: Samples, budget: Budget, leading: int) -> Layout:
+def plan_layout(samples: Samples, budget: Budget, leading: int) -> Layout:
     """Build the Gram matrix if it fits and is soon diagonalised. Otherwise only multiply by it."""
     side = min(samples.n, samples.p)
     if side <= MOST_ROWS_TO_DIAGONALISE:
@@ -62,10 +62,11 @@ def plan_covariance(samples: Samples, budget: Budget, leading: int) -> Layout:
         except InputError:
             if side < _USUAL_VECTORS:  # the solver's vectors would take as much
                 raise
-    return _plan_products(samples, budget, leading)
+    return plan_products(samples, budget, leading)
 
 
-def _plan_products(samples: Samples, budget: Budget, leading: int) -> Layout:
+def plan_products(samples: Samples, budget: Budget, leading: int) -> Layout:
+    """A layout that never builds the Gram matrix."""
     side, length = sorted((samples.n, samples.p))
     tall, sparse, threads = is_tall(samples), samples.sparse, local_threads()
     held = 8 * _VECTORS_PER_COLUMN * samples.p + leading * component_bytes(samples)
@@ -165,6 +166,8 @@ def plan_gram(samples: Samples, budget: Budget, leading: int) -> Layout:
         # Three reductions of 4/3·side³, half of each at the speed of memory.
         flops=2 * (building + 12 * side**3),
         waiting=0 if samples.in_memory or sparse else (size + 5 * disk) / _DISK_BYTES_PER_SECOND,
+        # For finding a few eigenvectors by iteration, which comes after the summing.
+        workspace=int(budget.spare - held + 8 * 6 * MOST_SPIKES * side),
     )
     return Layout(edges, wave, copy, vectors, plan, sparse)
 

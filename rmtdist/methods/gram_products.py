@@ -1,7 +1,7 @@
-"""The smaller Gram matrix of a centred table as an operator: one pass over the data a product."""
+"""The smaller Gram matrix of a centred table as an operator."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +20,7 @@ _FEWEST_LINES = 64  # or adding up the strips' products would cost more than mak
 class GramProducts(Operator):
     """YᵀY / (n - 1) for a tall table and YYᵀ / (n - 1) for a wide one, where Y = (X - mean)·units.
 
+    Each product is a pass over the data, unless the layout has room to form the matrix.
     A line is a row of a tall table, or a column of a wide one.
     """
 
@@ -30,6 +31,8 @@ class GramProducts(Operator):
         self._mean, self._units = samples.moments.mean, units / np.sqrt(samples.n - 1)
 
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
+        if self._blocks.layout.complete:
+            return self._matrix @ vectors
         total = np.zeros(vectors.shape)
         for _, part in self._pass(vectors, back=True):
             total += part
@@ -47,6 +50,19 @@ class GramProducts(Operator):
         centred = (self._blocks.samples.table.chunk().data - self._mean) * self._units
         return centred.T @ centred if self._tall else centred @ centred.T
 
+    @cached_property
+    def _matrix(self) -> np.ndarray:
+        run, total = partial(self._blocks.map, title="Covariance"), np.zeros(self.shape)
+        by_column = self._mean, self._units
+        if self._tall:
+            parts = run(partial(_gram_of_lines, *by_column, tall=True))
+        else:
+            parts = run(partial(_gram_of_lines, tall=False), *by_column)
+        for _, part in parts:
+            total += part
+            del part
+        return total
+
     def _pass(self, vectors: np.ndarray, *, back: bool) -> Iterator[tuple[slice, np.ndarray]]:
         run = partial(self._blocks.map, title="Multiplying", stored=True)
         if self._tall:
@@ -54,6 +70,14 @@ class GramProducts(Operator):
             return run(partial(_on_rows, weighted, self._mean, back=back))
         vectors = np.ascontiguousarray(vectors, np.float64)
         return run(partial(_on_columns, vectors, back=back), self._mean, self._units)
+
+
+def _gram_of_lines(
+    mean: np.ndarray, units: np.ndarray, block: np.ndarray, *, tall: bool
+) -> np.ndarray:
+    centred = np.subtract(block, mean, dtype=np.float64)
+    centred *= units
+    return centred.T @ centred if tall else centred @ centred.T
 
 
 def _on_rows(vectors: np.ndarray, mean: np.ndarray, block: Any, *, back: bool) -> np.ndarray:
@@ -83,7 +107,9 @@ def _sparse_products(
     back: bool,
 ) -> np.ndarray:
     """As below. The mean, left·rightᵀ, would fill the zeros in, so it is applied on its own."""
-    images = (lines @ vectors - np.outer(left, right @ vectors)) * units
+    images = lines @ vectors
+    images -= np.outer(left, right @ vectors)
+    images *= units
     if not back:
         return images
     images *= units

@@ -20,6 +20,7 @@ from rmtdist.tiles.sparse_block import SparseBlock
 
 # Bytes less 128 have products of at most 2¹⁴, so float32 sums 2¹⁰ of them with no rounding.
 _EXACT_ROWS = 1024
+_STRIP_VALUES = 2**16
 
 
 class TallGram:
@@ -64,20 +65,34 @@ class TallGram:
         return Components(reduced.values[: self._n - 1].clip(0), energy, vectors)
 
     def rescaled(self, bulk: Bulk) -> Components:
-        """The same, with each column divided by its noise. One pass finds the floors."""
-        directions = np.zeros((bulk.spikes, len(self._gram)))
-        directions[:, self._columns] = self._directions[: bulk.spikes]
+        """The same, with each column divided by its noise. A pass may find the floors."""
+        directions = self._directions[: bulk.spikes]
+        floor = sparse_floor(self._most_residual(directions), self._n)
+        if (floor > bulk.noise).any():
+            floor = sparse_floor(self._largest_residual(directions), self._n)
+        self._weights /= np.maximum(bulk.noise, floor)
+        return self.scaled()
+
+    def _most_residual(self, directions: np.ndarray) -> np.ndarray:
+        """A bound on `_largest_residual` from the columns' ranges alone."""
+        reach = self._moments.reach[self._columns] * self._weights
+        projector = directions.T @ directions
+        return reach + np.abs(projector, out=projector) @ reach
+
+    def _largest_residual(self, leading: np.ndarray) -> np.ndarray:
+        directions = np.zeros((len(leading), len(self._gram)))
+        directions[:, self._columns] = leading
         weights = np.zeros(len(self._gram))
         weights[self._columns] = self._weights
         task = partial(_residual_reach, self._moments.mean, weights, directions)
         reach = np.zeros_like(weights)
         for _, part in self._blocks.map(task, title="Measuring the noise"):
             np.maximum(reach, part, out=reach)
-        self._weights /= np.maximum(bulk.noise, sparse_floor(reach[self._columns], self._n))
-        return self.scaled()
+        return reach[self._columns]
 
     def _weighted(self, weights: np.ndarray | float) -> np.ndarray:
-        matrix = self._gram[np.ix_(self._columns, self._columns)]
+        whole = len(self._columns) == len(self._gram)
+        matrix = self._gram.copy() if whole else self._gram[np.ix_(self._columns, self._columns)]
         matrix *= weights
         matrix *= np.reshape(weights, (-1, 1))
         return matrix
@@ -119,9 +134,16 @@ def _block_gram(block: Any) -> tuple[BlockMoments, np.ndarray, np.ndarray]:
         return moments, _gram_of_sparse(block, moments.mean), np.zeros(block.shape[1])
     if block.dtype == np.uint8 and len(block) >= 2 * block.shape[1]:
         return moments, _gram_of_bytes(block), np.zeros(block.shape[1])
+    n, p = block.shape
+    # Narrow strips stay in the cache. Wide ones would not, and each would add a large matrix.
+    height = _STRIP_VALUES // p if 4 * p * p <= _STRIP_VALUES else n
+    gram = sums = 0
     with np.errstate(all="ignore"):
-        centred = np.subtract(block, moments.mean, dtype=np.float64)
-        return moments, centred.T @ centred, np.ones(len(block)) @ centred / len(block)
+        for start in range(0, n, height):
+            centred = np.subtract(block[start : start + height], moments.mean, dtype=np.float64)
+            product = centred.T @ centred
+            gram, sums = np.add(product, gram, out=product), sums + np.ones(len(centred)) @ centred
+    return moments, gram, sums / n
 
 
 def _gram_of_sparse(block: Any, mean: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ A block holds whole columns, so it is centred and scaled in the pass that first 
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from rmtdist.methods.spike_count import (
 )
 from rmtdist.methods.tridiagonal import Tridiagonal, largest_signs
 from rmtdist.tiles.sparse_rows import centred_products
+
+_FIRST_VECTORS = 16
 
 
 class WideGram:
@@ -70,12 +73,14 @@ class WideGram:
         def vectors(count: int) -> Iterator[np.ndarray]:
             self._scores = reduced.vectors(count)
             at_once = self._blocks.layout.vectors_at_once
-            for start in range(0, count, at_once):
-                scores = self._scores[start : start + at_once]
+            # Most counts end early, so the first pass brings few.
+            starts = [0, *range(min(_FIRST_VECTORS, at_once), count, at_once)]
+            for start, stop in pairwise([*starts, count]):
+                scores = self._scores[start:stop]
                 loadings = np.empty((len(scores), len(self._mean)))
                 for part, block in self._pass(partial(_loadings, scores), title="Components"):
                     loadings[:, part] = block
-                for index, value in enumerate(reduced.values[start : start + len(scores)]):
+                for index, value in enumerate(reduced.values[start:stop]):
                     yield loadings[index, self._columns] / np.sqrt(value)
                 del loadings
 

@@ -18,6 +18,8 @@ from rmtdist.operators.options import KernelChoice, KernelOptions
 from rmtdist.operators.scaling import Scaling, scaling_for
 from rmtdist.runtime.memory import Budget, Memory
 
+_BYTES_TO_FACTORISE = 32  # for each entry
+
 
 @dataclass
 class KernelModel:
@@ -93,6 +95,12 @@ class KernelModel:
         chosen = samples if positions is None else holding(samples, samples.read(positions))
         columns = self._extension().kernel_columns(chosen, tile_kernel(self.options))
         return self._finite(columns)
+
+    @property
+    def fits_whole(self) -> bool:
+        """Whether there is room to factorise it, and the user has not asked for another form."""
+        room = 0.5 * Budget.of(self.memory).spare
+        return not self.options.form and _BYTES_TO_FACTORISE * self.samples.n**2 <= room
 
     def diagonal(self) -> np.ndarray:
         blocks = self.samples.map_rows(self.scaling.preparation.squared_norms, title="Reading")

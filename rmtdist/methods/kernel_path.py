@@ -23,7 +23,6 @@ from rmtdist.solvers.shifted import ShiftedSystems
 from rmtdist.tiles.products import VECTOR_MULTIPLE
 
 _MOST_ROWS_TO_DIAGONALISE, _MOST_ROWS_TO_FACTORISE = 1500, 3000
-_BYTES_PER_ENTRY = 32
 _LANDMARKS_PER_ROOT, _SHARE_FOR_LANDMARKS = 10, 0.2
 _USUAL_CAPACITY, _WORKING_BLOCKS = 800, 10
 _LEAST_PROBES = 2
@@ -75,9 +74,8 @@ def kernel_path(
     n, single = len(targets), alphas is not None and len(alphas) == 1
     offsets = targets.mean(axis=0) * model.centered
     small = n <= (_MOST_ROWS_TO_FACTORISE if single else _MOST_ROWS_TO_DIAGONALISE)
-    fits = _BYTES_PER_ENTRY * n**2 <= 0.5 * Budget.of(model.memory).spare
     solver: _Whole | _Iterated
-    if small and fits and not model.options.form:
+    if small and model.fits_whole:
         solver = _Whole(model.in_float64(), targets - offsets, alphas)
     else:
         fine = tol is not None and tol < _TIGHTEST_FLOAT32_TOL
@@ -124,26 +122,33 @@ class _Whole:
     passes, too_coarse = 0, False
 
     def __init__(self, model: KernelModel, targets: np.ndarray, alphas: np.ndarray | None) -> None:
-        self.model, self._targets, n = model, targets, len(targets)
-        self._kernel = kernel = model.columns().astype(np.float64, copy=False)
-        self.means = kernel.mean(axis=0) * model.centered
-        size = abs(kernel.diagonal()).mean() or 1.0
-        self._alphas = np.unique(usual_alphas(size) if alphas is None else alphas)[::-1]
-        # Centring leaves the constant vector with no eigenvalue. Lift it, to keep it apart.
-        self._lift, self._rounding = size * model.centered, np.finfo(float).eps * n * size
-        kernel -= self.means
-        kernel -= self.means[:, None] - self.means.mean() - self._lift / n
+        self.model, self._targets = model, targets
+        self._kernel = self._built()
+        self._alphas = np.unique(usual_alphas(self._size) if alphas is None else alphas)[::-1]
+        self._rounding = np.finfo(float).eps * len(targets) * self._size
+
+    def _built(self) -> np.ndarray:
+        """In the order in which LAPACK can overwrite it."""
+        kernel = self.model.columns().astype(np.float64, copy=False)
+        self._size, self.means = abs(kernel.diagonal()).mean() or 1.0, np.zeros(len(kernel))
+        if self.model.centered:
+            self.means = kernel.mean(axis=0)
+            kernel -= self.means
+            # Centring leaves the constant vector with no eigenvalue. Lift it, to keep it apart.
+            kernel -= self.means[:, None] - self.means.mean() - self._size / len(kernel)
+        return kernel.T
 
     def steps(self) -> Generator[_Step]:
-        if len(self._alphas) == 1:
-            (alpha,), system = self._alphas, self._kernel.copy().T
-            system[np.diag_indices_from(system)] += alpha
-            root, solution, indefinite = lapack.dposv(system, self._targets, overwrite_a=True)
-            if not indefinite and alpha > self._rounding:
-                inverse = np.triu(lapack.dtrtri(root, overwrite_c=True)[0])
+        if len(self._alphas) == 1 and (alpha := self._alphas[0]) > self._rounding:
+            self._kernel[np.diag_indices_from(self._kernel)] += alpha
+            root, indefinite = lapack.dpotrf(self._kernel, lower=True, overwrite_a=True)
+            if not indefinite:
+                solution = lapack.dpotrs(root, self._targets, lower=True)[0]
+                inverse = lapack.dtrtri(root, lower=True, overwrite_c=True)[0].T
                 yield self._step(alpha, solution, np.vecdot(inverse, inverse))
                 return
-        values, vectors = eigh(self._kernel.T, overwrite_a=True, driver="evd", check_finite=False)
+            self._kernel = self._built()
+        values, vectors = eigh(self._kernel, overwrite_a=True, driver="evd", check_finite=False)
         rotated, squares = vectors.T @ self._targets, vectors**2
         for alpha in self._alphas:
             shifted = values + alpha
@@ -152,7 +157,7 @@ class _Whole:
 
     def _step(self, alpha: float, solution: np.ndarray, diagonal: np.ndarray) -> _Step:
         if self.model.centered:
-            diagonal = diagonal - 1 / (len(diagonal) * (self._lift + alpha))
+            diagonal = diagonal - 1 / (len(diagonal) * (self._size + alpha))
             solution = solution - solution.mean(axis=0)
         left_out = solution / diagonal[:, None]
         return _Step(alpha, solution, alpha * solution, left_out, alpha * diagonal.sum())

@@ -12,12 +12,11 @@ from rmtdist.methods.kernel_model import KernelModel
 from rmtdist.methods.tridiagonal import largest_signs
 from rmtdist.operators.options import KernelChoice
 from rmtdist.results import describe
-from rmtdist.runtime.memory import Budget, Memory
+from rmtdist.runtime.memory import Memory
 from rmtdist.solvers import eigenpairs
 from rmtdist.solvers.sizing import usual_vectors
 
 _ROWS_QUICKER_WHOLE, _ROWS_PER_COMPONENT = 600, 15
-_BYTES_PER_ENTRY = 32
 _ROUNDING_UNITS = 100
 
 
@@ -53,13 +52,15 @@ def kernel_pca(
     n = len(table)
     rank = table.shape[1] if model.options.kernel == "linear" else n
     k = min(rank if components is None else whole_number("components", components), n)
-    quicker = n <= max(_ROWS_QUICKER_WHOLE, _ROWS_PER_COMPONENT * k) and not model.options.form
-    if quicker and _BYTES_PER_ENTRY * n**2 <= 0.5 * Budget.of(memory).spare:
+    quicker = n <= max(_ROWS_QUICKER_WHOLE, _ROWS_PER_COMPONENT * k)
+    if quicker and model.fits_whole:
         model = model.in_float64()
         matrix = model.columns().astype(np.float64, copy=False)
         means = matrix.mean(axis=0)
-        matrix -= means + (means - means.mean())[:, None]
-        values, vectors = eigh(matrix, subset_by_index=(n - k, n - 1), overwrite_a=True)
+        matrix -= means
+        matrix -= (means - means.mean())[:, None]
+        wanted = (n - k, n - 1) if k < n else None
+        values, vectors = eigh(matrix.T, subset_by_index=wanted, overwrite_a=True)
         values, vectors = values[::-1], vectors[:, ::-1] * largest_signs(vectors.T)[::-1]
     else:
         operator = model.operator(usual_vectors(k))

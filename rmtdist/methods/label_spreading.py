@@ -4,7 +4,7 @@ Each solves one linear system on the unlabelled rows. Copies of it that hide a f
 ride along in the same passes, and show how often the rule is wrong.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import helmert
@@ -13,10 +13,7 @@ from scipy.special import softmax
 from rmtdist.methods.score_mixture import Anchors, Discriminant, best_discriminant
 from rmtdist.operators import Operator
 from rmtdist.solvers import eigenpairs
-from rmtdist.solvers.linear import solve
-
-if TYPE_CHECKING:
-    from dask.array import Array
+from rmtdist.solvers.linear import Solution, solve
 
 _FOLDS = 5
 _ARRAYS_IN_A_SOLVE = 12
@@ -69,9 +66,10 @@ def propagate(
     if rebalance := bool(rebalance and np.ptp(counts) and (codes < 0).any()):
         shown = np.column_stack([shown, (codes >= 0) & (ranks < counts.min())])
     given = _indicators(codes, shown) * (degrees / degrees.mean())[:, None, None] ** alpha
-    system = _Clamped(kernel.scaled(1 / roots.ravel()), 1 + _ROUNDING_OF_A_DEGREE, ~shown)
-    found = solve(system, system.pull(given * roots), tol=_PROPAGATION_TOLERANCE)
-    values = found.values.reshape(given.shape) / roots + given
+    normalized, level = kernel.scaled(1 / roots.ravel()), 1 + _ROUNDING_OF_A_DEGREE
+    right = _times(normalized, given * roots)
+    found = _solve_clamped(normalized, level, right, shown, _PROPAGATION_TOLERANCE)
+    values = found.values / roots + given
     if rebalance:
         full, even = values[codes < 0][:, [0, -1]].mean(axis=0)
         offset = even / even.sum() * full.sum() - full
@@ -88,13 +86,12 @@ def spread_centered(kernel: Operator, codes: np.ndarray, seed: int) -> Spread:
     level = centered_level(top.values[0], probe @ (centered @ probe) / kernel.n)
     shown, contrasts = _shown(codes, _ranks(codes, seed)), helmert(k)
     given = _indicators(codes, shown) @ contrasts.T
-    system = _Clamped(centered, level, ~shown)
-    right = system.pull(given)
+    right = _times(centered, given)
     # One more column finds the mean diagonal entry of the inverse, which new rows need.
-    probes = (probe[:, None] * ~shown).ravel()
-    found = solve(system, np.column_stack([right, probes]), tol=_CENTERED_TOLERANCE)
-    values = found.values[:, :-1].reshape(given.shape) + given
-    gain = probes @ found.values[:, -1] / max(probes @ probes, 1) or 1 / system.level
+    probes = probe[:, None] * ~shown
+    found = _solve_clamped(centered, level, np.dstack([right, probes]), shown, _CENTERED_TOLERANCE)
+    values = found.values[..., :-1] + given
+    gain = np.vdot(probes, found.values[..., -1]) / max(np.vdot(probes, probes), 1) or 1 / level
 
     weights = np.column_stack([gain * values[:, 0], top.vectors])
     weights -= weights.mean(axis=0)
@@ -105,7 +102,7 @@ def spread_centered(kernel: Operator, codes: np.ndarray, seed: int) -> Spread:
     rule = Discriminant(contrasts, np.zeros(k))
     if unknown.sum() + hidden.sum() > 2 * k:
         # The first guess is the nearest class mean, which no eigenvector has magnified.
-        guesses = rule(right.reshape(given.shape)[unknown, 0]).argmax(axis=1)
+        guesses = rule(right[unknown, 0]).argmax(axis=1)
         anchors = Anchors(raw[hidden], codes[hidden], shown[hidden].argmin(axis=1))
         rule = best_discriminant(raw[unknown], guesses, anchors, k)
     scores, passes = as_scores(rule(raw), "centered"), top.passes + found.passes + 3
@@ -144,33 +141,13 @@ def _out_of_sample(values: np.ndarray, codes: np.ndarray, shown: np.ndarray) -> 
     return np.where(folds.all(axis=1, keepdims=True), np.nan, chosen)
 
 
-class _Clamped(Operator):
-    """``level·I - K`` on the ``free`` rows of each system, all as one block-diagonal matrix.
+def _times(kernel: Operator, values: np.ndarray) -> np.ndarray:
+    return kernel.multiply(values.reshape(kernel.n, -1)).reshape(values.shape)
 
-    Its rows go sample by sample, and within those system by system.
-    """
 
-    def __init__(self, kernel: Operator, level: float, free: np.ndarray) -> None:
-        super().__init__(free.size, kernel.dtype, kernel.plan)
-        self._kernel, self.level, self._free = kernel, level, free.reshape(-1, 1)
-
-    @property
-    def sparse(self) -> bool:
-        return self._kernel.sparse
-
-    def pull(self, values: np.ndarray) -> np.ndarray:
-        """K times these values, on the free rows."""
-        product = self._kernel.multiply(values.reshape(self._kernel.n, -1)).reshape(self.n, -1)
-        product *= self._free
-        return product
-
-    def multiply(self, vectors: np.ndarray) -> np.ndarray:
-        product = self.pull(vectors * self._free)
-        return np.subtract(self.level * vectors, product, out=product)
-
-    def to_dask(self) -> Array:
-        import dask.array as da
-
-        rows, systems = np.divmod(np.arange(self.n), self.n // self._kernel.n)
-        coupled = da.equal(da.from_array(systems)[:, None], systems) * self._free * self._free.T
-        return self.level * da.eye(self.n) - self._kernel.to_dask()[rows][:, rows] * coupled
+def _solve_clamped(
+    kernel: Operator, level: float, right: np.ndarray, shown: np.ndarray, tol: float
+) -> Solution:
+    """``(level·I - K)⁻¹ right`` on the rows whose label each system is not shown, else 0."""
+    free = np.broadcast_to(~shown[:, :, None], right.shape)
+    return solve(-kernel, right, level, tol=tol, free=free)

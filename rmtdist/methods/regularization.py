@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from rmtdist.checks import one_of, positive_number, whole_number
-from rmtdist.data import open_samples, recorded_options, split_options
+from rmtdist.checks import one_of, positive_number, refuse_unknown_options, whole_number
+from rmtdist.data import open_samples, recorded_options
 from rmtdist.data.samples import Samples
 from rmtdist.data.table import listing
 from rmtdist.data.targets import open_with_targets
@@ -92,13 +92,11 @@ def regularization_path(
         Those of `open_samples`.
     """
     loss, solver = one_of("loss", loss, LOSSES), one_of("solver", solver, _SOLVERS)
-    selection, unknown = split_options(options)
-    if unknown:
-        raise InputError(f"regularization_path has no option {listing(unknown)}. Leave it out.")
+    refuse_unknown_options(options, regularization_path, open_samples)
     least_gap = _LEAST_GAP if tol is None else positive_number("tol", tol, most=1)
     most_passes = _MOST_PASSES if max_passes is None else whole_number("max_passes", max_passes)
     rng = np.random.default_rng(whole_number("seed", seed, least=0))
-    table, targets, classes = _opened(data, target, LOSSES[loss], selection)
+    table, targets, classes = _opened(data, target, LOSSES[loss], options)
     norm = penalty_of(penalty, groups, parents, table.indexes["feature"])
     levels = _levels(alphas, alpha_ratio, norm, table.shape)
     if solver == "lars" and not (loss == "squared" and isinstance(norm, L1)):
@@ -129,7 +127,7 @@ def regularization_path(
         **{"loss": loss, "penalty": penalty.lower(), "groups": groups, "parents": parents},
         **{"alphas": alphas, "alpha_ratio": alpha_ratio, "intercept": intercept, "scale": scale},
         **{"solver": solver, "tol": tol, "max_passes": max_passes, "memory": memory, "seed": seed},
-        **recorded_options(selection),
+        **recorded_options(options),
     }
     return path_result(risk, rows, asked, classes)
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from rmtdist.checks import whole_number
-from rmtdist.data import recorded_options
+from rmtdist.checks import refuse_unknown_options, whole_number
+from rmtdist.data import open_samples, recorded_options
 from rmtdist.data.targets import open_with_targets
 from rmtdist.methods.kernel_model import KernelModel
 from rmtdist.methods.kernel_path import kernel_path
@@ -53,6 +53,7 @@ def ridge(
     memory
         A cap on the peak size of each process, such as ``"2GB"``.
     """
+    refuse_unknown_options(table_options, ridge, open_samples)
     alphas, centered = checked_alphas(alpha), bool(intercept)
     table, targets = open_with_targets(data, target, several=True, **table_options)
     options = {"scale": scale, "seed": whole_number("seed", seed, least=0)}

@@ -18,8 +18,8 @@ from rmtdist.methods.gram_plan import (
     USUAL_COMPONENTS,
     component_bytes,
     is_tall,
-    plan_covariance,
     plan_gram,
+    plan_layout,
 )
 from rmtdist.methods.gram_tall import TallGram
 from rmtdist.methods.gram_wide import WideGram
@@ -87,26 +87,20 @@ def spectrum(
     return result
 
 
-def plan_spectrum(
-    data: Any,
-    *,
-    scale: bool = False,
-    components: int | None = None,
-    kernel: Any = None,
-    memory: Memory = None,
-    **options: Any,
-) -> Plan:
+def plan_spectrum(data: Any, **options: Any) -> Plan:
     """What `spectrum` would do and need with these arguments."""
+    own = {
+        name: options.pop(name, unset) for name, unset in (spectrum.__kwdefaults__ or {}).items()
+    }
+    components = own.pop("components")
     selection, kernel_options = split_options(options)
-    table = open_samples(data, **selection)
-    if _of_a_kernel(kernel, kernel_options, components):
+    samples = Samples(open_samples(data, **selection))
+    if _of_a_kernel(own["kernel"], kernel_options, components):
         from rmtdist.methods.kernel_spectrum import plan_kernel_spectrum
 
-        return plan_kernel_spectrum(
-            Samples(table), kernel=kernel, memory=memory, scale=scale, **kernel_options
-        )
-    samples, budget = Samples(table), Budget.of(memory)
-    return plan_covariance(samples, budget, _most_components(samples, components, budget)).plan
+        return plan_kernel_spectrum(samples, **own, **kernel_options)
+    budget = Budget.of(own["memory"])
+    return plan_layout(samples, budget, _most_components(samples, components, budget)).plan
 
 
 def _of_a_kernel(kernel: Any, kernel_options: dict[str, Any], components: int | None) -> bool:
@@ -136,7 +130,7 @@ def covariance_spectrum(
         samples = samples.loaded_if_under(_SHARE_FOR_ENTRIES * Budget.of(memory).spare)
     budget = Budget.of(memory)
     most = _most_components(samples, components, budget)
-    blocks = Blocks(samples, (plan_gram if whole else plan_covariance)(samples, budget, most))
+    blocks = Blocks(samples, (plan_gram if whole else plan_layout)(samples, budget, most))
 
     def leading(verdict: Verdict) -> int:
         return min(max(verdict.spikes, 2), most) if components is None else most

@@ -7,7 +7,7 @@ over twice as long and room for three matrices.
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
-from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal, lapack
+from scipy.linalg import eigvalsh_tridiagonal, lapack
 
 from rmtdist.runtime.threads import single_threaded_blas
 
@@ -32,14 +32,20 @@ class Tridiagonal:
     def vectors(self, count: int) -> np.ndarray:
         """The eigenvectors of the ``count`` largest values, one a row."""
         side = self._side
-        if side == 1 or not count:
-            return np.ones((count, side))
-        size, wanted = abs(self.values).max() or 1, (side - count, side - 1)
+        size = abs(self.values).max()
+        if side == 1 or not count or not size:
+            return np.eye(count, side)
         with self._threads():
-            # Bisection squares the entries, which could overflow in the data's own units.
-            _, reduced = eigh_tridiagonal(
-                self._diagonal / size, self._beside / size, select="i", select_range=wanted
+            # Inverse iteration could overflow in the data's own units.
+            reduced, failed = lapack.dstein(
+                self._diagonal / size,
+                self._beside / size,
+                self.values[:count][::-1] / size,
+                np.ones(side, np.int32),  # every value belongs to one block, the whole matrix
+                np.full(side, side, np.int32),
             )
+            if failed:
+                raise np.linalg.LinAlgError(f"{failed} eigenvectors did not converge.")
             # The reflectors are those of a QR factorisation that starts one row down. Viewing the
             # memory from one element on avoids a copy, and brings in the unused top row as a last.
             self._reflectors[0] = 0

@@ -20,6 +20,7 @@ from rmtdist.runtime.plan import Plan
 from rmtdist.runtime.tasks import Task, stream
 from rmtdist.storage import is_url
 from rmtdist.tiles import rectangles
+from rmtdist.tiles.profiles import project
 from rmtdist.tiles.rows import Preparation
 from rmtdist.tiles.sparse_rows import FILLED_WORTH_BLAS
 
@@ -31,6 +32,7 @@ IN_PLACE, RESIDENT, ON_DISK, STREAMED = "in place", "resident", "on disk", "stre
 _VALUES_IN_A_BLOCK = 8_000_000
 _VALUES_IN_ONE_TASK = 1_000_000  # up to here a second thread saves less than it costs to start
 _SHARE_FOR_BLOCKS = 0.2
+_FEW_VECTORS = 16
 _FULLEST_SPARSE = 0.2  # of the entries; with more, products with an array are as quick
 _BYTES_IN_A_SPARSE_GRAM = 32  # for each of its values: SciPy's product, the array, the centring
 
@@ -124,9 +126,15 @@ class DesignMatrix:
         """``X @ weights``, for a vector or a matrix."""
         weights = np.asarray(weights, self.dtype)
         product = np.empty((self.n, *weights.shape[1:]))
-        task = partial(rectangles.times, weights)
-        for rows, part in self.map_stored(task, title="Multiplying"):
-            product[rows] = part
+        if self._is_quicker_unprepared(weights):
+            directions = weights.T.reshape(-1, self.p) * self.preparation.scale
+            task = partial(project, self.preparation.shift, directions)
+            self.passes += 1
+            parts = _pass(self._as_stored, task, (), title="Multiplying")
+        else:
+            parts = self.map_stored(partial(rectangles.times, weights), title="Multiplying")
+        for rows, part in parts:
+            product[rows] = part.reshape(-1, *weights.shape[1:])
         return self._checked(product)
 
     def transposed_times(self, values: ArrayLike) -> np.ndarray:
@@ -171,6 +179,11 @@ class DesignMatrix:
         for rows, part in self.map_stored(task, title="Reading columns"):
             chosen[rows] = part
         return self._checked(chosen)
+
+    def _is_quicker_unprepared(self, weights: np.ndarray) -> bool:
+        """Whether preparing each block afresh would cost more than its product does."""
+        copied = self.plan.form == STREAMED and not (self._untouched or self.sparse)
+        return copied and weights.size <= _FEW_VECTORS * self.p
 
     def _checked(self, result: Any) -> Any:
         if not np.isfinite(result).all():
@@ -225,18 +238,22 @@ class DesignMatrix:
 
     @cached_property
     def _blocks(self) -> Blocks:
-        samples = self.samples
         if self.plan.form in (RESIDENT, ON_DISK):
             groups = self._groups = self._grouped(self.preparation)  # kept, for its relay
             each = zip(groups.layout.groups, groups.tasks(lambda _: _values), strict=True)
             return [(slice(r.start, r.stop), _values, t.inputs[0], t.place) for r, t in each]
+        opened = np.asarray if self._untouched else self.preparation.in_order
+        return [(rows, opened, held, place) for rows, _, held, place in self._as_stored]
+
+    @cached_property
+    def _as_stored(self) -> Blocks:
+        samples = self.samples
         edges = samples.row_edges.tolist()
         if samples.in_memory:
             count = math.ceil(self.n / self._block_rows)
             edges = np.linspace(0, self.n, count + 1).round().astype(int).tolist()
-        opened = np.asarray if self._untouched else self.preparation.in_order
         parts = [slice(*ends) for ends in pairwise(edges)]
-        return [(rows, opened, samples.rows(rows), None) for rows in parts]
+        return [(rows, np.asarray, samples.rows(rows), None) for rows in parts]
 
 
 class _Normal(Operator):

@@ -1,6 +1,9 @@
 """The memory budget: a cap on the peak resident size of each process."""
 
+import math
+import os
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import dask
@@ -53,7 +56,7 @@ class Budget:
         """The budget for a cap such as ``"2GB"``, or else for what the machine has available."""
         if memory is None:
             memory = dask.config.get("rmtdist.memory", None)
-        resident = psutil.Process().memory_info().rss
+        resident = _process(os.getpid()).memory_info().rss
         in_use = max(resident + _MARGIN, _IMPORTS)
         limit = _default_limit(resident) if memory is None else parse_size(memory)
         spare = (limit - in_use) // max(tasks_sharing_process(), 1)
@@ -86,8 +89,17 @@ class Budget:
 
 def _default_limit(resident: int) -> int:
     available = psutil.virtual_memory().available
-    # distributed.system knows these limits too, but takes longer to import than a small job runs.
-    for path in map(Path, _CONTAINER_LIMITS):
-        if path.exists() and (text := path.read_text().strip()).isdecimal():
-            available = min(available, int(text) - resident)
+    available = min(available, _container_limit() - resident)
     return resident + int(_SHARE_OF_AVAILABLE * available)
+
+
+@cache
+def _container_limit() -> float:
+    # distributed.system knows these limits too, but takes longer to import than a small job runs.
+    texts = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists()]
+    return min((int(text) for text in texts if text.isdecimal()), default=math.inf)
+
+
+@cache
+def _process(pid: int) -> psutil.Process:
+    return psutil.Process(pid)

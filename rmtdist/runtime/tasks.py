@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import dask
+import dask.threaded
 from dask.callbacks import Callback
 from dask.delayed import Delayed
 
@@ -91,7 +92,8 @@ def _run(tasks: Sequence[Task], advance: Advance, *, local: bool, fetch: bool) -
         graph = _as_delayed(tasks, here=True)
         keys = {node.key for node in graph}
         report = Callback(posttask=lambda key, *_: advance() if key in keys else None)
-        scheduler = "threads" if threads > 1 else "synchronous"
+        # Given a scheduler's name, Dask imports distributed, which outlasts a small job.
+        scheduler = dask.threaded.get if threads > 1 else dask.get
         return list(dask.compute(*graph, scheduler=scheduler, callbacks=[report._callback]))
 
 

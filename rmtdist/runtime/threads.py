@@ -19,7 +19,7 @@ _neighbours: ContextVar[int] = ContextVar("neighbours", default=0)
 def _controller() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  (SciPy brings a BLAS of its own, which must be loaded to be seen)
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _change(limit: Callable[[], object]) -> None:
@@ -37,7 +37,7 @@ def single_threaded_blas() -> Iterator[None]:
     global _holders
     with _lock:
         if _holders == 0:
-            _change(lambda: _limits.enter_context(_controller().limit(limits=1, user_api="blas")))
+            _change(lambda: _limits.enter_context(_controller().limit(limits=1)))
         _holders += 1
     try:
         yield

@@ -64,7 +64,7 @@ class ActiveSet:
         leaving = np.flatnonzero(~wanted[self._members])
         if len(leaving) > _MOST_REMOVALS:
             self._members = self._members[:0]
-        else:
+        elif len(leaving):
             self._remove(leaving)
         wanted[self._members] = False
         if wanted.any():

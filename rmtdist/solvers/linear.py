@@ -1,6 +1,5 @@
 """Positive definite linear systems, for many right-hand sides and shifts in the same passes."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +10,10 @@ from rmtdist.operators import Operator, as_operator
 from rmtdist.runtime.progress import stage
 from rmtdist.runtime.threads import single_threaded_blas
 from rmtdist.solvers.eigen import TOLERANCES
-
-Preconditioner = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""From residuals, and the shift of each column, to about ``(A + shift)⁻¹`` times them."""
+from rmtdist.tiles.conjugate_gradients import curvatures, descend, turn
 
 _MOST_PASSES = {False: 2_000, True: 200_000}  # by whether the operator is sparse
+_SHARE_STILL_GOING = 0.6  # at or under it, a narrower block repays the copy
 
 
 class Solution(NamedTuple):
@@ -32,7 +30,7 @@ def solve(
     shifts: ArrayLike = 0.0,
     *,
     tol: ArrayLike | None = None,
-    preconditioner: Preconditioner | None = None,
+    free: ArrayLike = True,
     max_passes: int | None = None,
 ) -> Solution:
     """``(A + shift)⁻¹ right`` by conjugate gradients, for a positive definite ``A + shift``.
@@ -46,6 +44,8 @@ def solve(
     tol
         The bound on ``residuals``, for all columns or for each. Defaults to 1e-5 in float32 and
         1e-10 in float64.
+    free
+        Shaped as ``right``. Where it is False a value is held at 0, and its equation is dropped.
     """
     operator, given = as_operator(matrix), np.asarray(right, np.float64)
     shape = (*np.shape(shifts), *given.shape[1:])
@@ -58,9 +58,9 @@ def solve(
         values, residuals, passes = _conjugate_gradients(
             operator,
             np.tile(columns, np.size(shifts)),
+            np.tile(np.broadcast_to(free, given.shape).reshape(columns.shape), np.size(shifts)),
             each_shift,
             each_tol.ravel(),
-            preconditioner or (lambda residuals, _: residuals),
             limit,
         )
     values = np.moveaxis(values.reshape(operator.n, *shape), 0, np.ndim(shifts))
@@ -76,40 +76,40 @@ def solve(
 
 def _conjugate_gradients(
     operator: Operator,
-    residual: np.ndarray,
+    right: np.ndarray,
+    free: np.ndarray,
     shifts: np.ndarray,
     tol: np.ndarray,
-    preconditioner: Preconditioner,
     limit: int,
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """Each column runs its own recurrence, and leaves the block once it has converged."""
-    values, direction = np.zeros((2, *residual.shape))
-    sizes = np.sqrt(_dots(residual, residual)).clip(1e-300)
-    errors, active, energy = np.ones(len(sizes)), np.arange(len(sizes)), np.ones(len(sizes))
+    """Each column runs its own recurrence. Those that have converged wait, then leave together."""
+    residual, free = np.multiply(right, free, order="C"), np.ascontiguousarray(free, np.uint8)
+    sizes = np.sqrt(np.einsum("ij,ij->j", residual, residual))
+    residual /= sizes.clip(1e-300)
+    solution, values = np.zeros((2, *residual.shape))
+    errors, active, passes = 1.0 * (sizes > 0), np.arange(len(sizes)), 0
+    # A direction is kept divided by its residual's length, so that float32 can hold it.
+    direction = residual.astype(operator.dtype)
     with stage("Solving") as advance:
-        for passes in range(limit + 1):
-            errors[active] = np.sqrt(_dots(residual, residual)) / sizes[active]
-            if not (going := errors[active] > tol[active]).all():
-                active, energy = active[going], energy[going]
-                residual, direction = residual[:, going], direction[:, going]
-            if not len(active) or passes == limit:
-                break
+        while (going := errors[active] > tol[active]).any() and passes < limit:
+            if going.mean() <= _SHARE_STILL_GOING:
+                solution[:, active], active = values, active[going]
+                values, residual, direction, free = (
+                    each.compress(going, axis=1) for each in (values, residual, direction, free)
+                )
+                continue
             advance(note=f"pass {passes}, residual {errors.max():.0e}")
-            smoothed = preconditioner(residual, shifts[active])
-            earlier, energy = energy, _dots(residual, smoothed)
-            direction *= energy / earlier
-            direction += smoothed
-            lengths = np.sqrt(_dots(direction, direction))  # float32 must hold what is multiplied
-            image = operator.multiply(direction / lengths) * lengths + shifts[active] * direction
-            if not ((curvature := _dots(direction, image)) > 0).all():
+            product, passes = np.ascontiguousarray(operator.multiply(direction)), passes + 1
+            curvature = np.where(going, curvatures(direction, product, shifts[active]), np.inf)
+            if not (curvature > 0).all():
                 raise InputError(
                     "The system is not positive definite, or its entries are not finite. Check "
                     "the kernel, or raise the penalty."
                 )
-            values[:, active] += energy / curvature * direction
-            residual -= energy / curvature * image
-    return values, errors, passes
-
-
-def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->j", left, right)
+            before = errors[active].clip(1e-300)
+            steps = before / curvature
+            squares = descend(values, residual, direction, product, free, shifts[active], steps)
+            errors[active] = after = np.sqrt(squares)
+            turn(direction, residual, going * after / before, going / after.clip(1e-300))
+    solution[:, active] = values
+    return solution * sizes, errors, passes

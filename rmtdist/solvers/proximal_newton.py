@@ -14,7 +14,7 @@ from rmtdist.solvers.risk import Quadratic, Risk
 from rmtdist.tiles.proximal import L1, L2, Penalty
 
 _MOST_STEPS = 500
-_MOST_HALVINGS = 40
+_LENGTHS = tuple(0.5**halvings for halvings in range(40))
 _COLUMNS_PER_STEP = 50  # a Hessian of m columns costs about as much as m/50 gradients
 _COLUMNS_PER_POINT_IN_A_PASS = 8  # so many points take the memory of a Hessian
 _SUFFICIENT_DECREASE = 1e-4
@@ -104,15 +104,18 @@ class _Newton:
                 del self._model
                 self._model, self._wasted = _Model(self._risk, penalty, point), 0
             weights, shift = self._model.minimum(objective, point)
-            step, value = weights - point.weights, objective.value(point)
-            growth = objective.alpha * (penalty.value(weights) - penalty.value(point.weights))
-            promised = point.gradient @ step + point.slope * shift + growth
-            for length in 0.5 ** np.arange(_MOST_HALVINGS):
+            step = weights - point.weights
+            for length in _LENGTHS:
                 location = point.weights + length * step, point.intercept + length * shift
                 trial = yield location, point
                 if objective.met(trial):
                     return trial
                 self._wasted += 1
+                value, growth = (
+                    objective.value(point),
+                    penalty.value(weights) - penalty.value(point.weights),
+                )
+                promised = point.gradient @ step + point.slope * shift + objective.alpha * growth
                 enough = _SUFFICIENT_DECREASE * length * promised + _ROUNDING * value
                 if objective.value(trial) - value <= enough:
                     break

@@ -55,7 +55,7 @@ def screened_path(
             return
         if columns is varying:  # the others have no gradient, so there is nothing to check
             for found in _restricted_path(risk, columns, objectives, point, room):
-                yield found.embedded(columns, p)
+                yield found if len(columns) == p else found.embedded(columns, p)
             return
         used = np.count_nonzero(point.weights)
         crowded = used + _SHARE_THAT_MAY_ENTER * (len(columns) - used)

@@ -125,3 +125,19 @@ def test_gamma_has_the_names_of_svc():
 def test_a_kernel_of_two_rows_is_refused():
     with pytest.raises(rd.InputError, match="squared distances"):
         KernelRidge(kernel=lambda x, y: x @ y).fit(X, Y)
+
+
+def test_no_clustering_option_that_would_change_the_labels_passes_in_silence():
+    with pytest.warns(UserWarning, match="come from k-means"):
+        SpectralClustering(2, assign_labels="discretize").fit(X)
+    with pytest.raises(rd.InputError, match="Leave keep_kernel out"):
+        SpectralClustering(2, affinity="precomputed", keep_kernel=0.5).fit(rbf_kernel(X))
+
+
+@pytest.mark.parametrize("n", [80, 1100])
+def test_an_indefinite_kernel_is_solved_whole(n):
+    rows = np.random.default_rng(1).standard_normal((n, 3))
+    options = {"kernel": "poly", "gamma": 1.0, "degree": 2, "coef0": -1}
+    fitted = KernelRidge(0.5, **options).fit(rows, rows[:, 0])
+    expected = np.linalg.solve((rows @ rows.T - 1) ** 2 + 0.5 * np.eye(n), rows[:, 0])
+    np.testing.assert_allclose(fitted.dual_coef_, expected, atol=1e-7)

@@ -1,3 +1,6 @@
+from functools import partial
+
+import dask.array as da
 import numpy as np
 import pytest
 from scipy import sparse
@@ -5,6 +8,7 @@ from sklearn.decomposition import PCA, KernelPCA
 
 import rmtdist as rd
 from rmtdist.methods import gram_plan
+from rmtdist.methods.gram_tall import TallGram
 
 
 def spiked(n, p, strengths=(8, 3), seed=0):
@@ -36,6 +40,37 @@ def test_pca_of_sparse_rows_is_scikit_learns(side, components, monkeypatch):
     np.testing.assert_allclose(result.variance_share, theirs.explained_variance_ratio_, rtol=1e-6)
     np.testing.assert_allclose(result.score, theirs.transform(rows.toarray()), atol=1e-2)
     np.testing.assert_allclose(rd.transform(result, rows), result.score, atol=1e-2)
+
+
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array, partial(da.from_array, chunks=70)])
+@pytest.mark.parametrize("shape", [(300, 80), (80, 300)])
+def test_components_are_the_same_without_the_count_of_spikes(shape, store, scale):
+    rows = np.where(abs(dense := spiked(*shape, strengths=(40, 20))[0]) > 1.5, dense, 0)
+    rows[:, 5] = 7
+    result = rd.pca(store(rows), 2, scale=scale, count_spikes=False)
+    seen = (rows - rows.mean(axis=0)) / result.deviation.values
+    theirs = PCA(2, svd_solver="full").fit(seen)
+    np.testing.assert_allclose(result.eigenvalue, theirs.explained_variance_, rtol=1e-8)
+    np.testing.assert_allclose(result.variance_share, theirs.explained_variance_ratio_, rtol=1e-8)
+    np.testing.assert_allclose(result.score, theirs.transform(seen), atol=1e-3)
+    assert np.isnan([result.n_spikes, *result.predicted_alignment]).all()
+    assert "count_spikes=True" in result.attrs["withheld"]["n_spikes"]
+
+
+def test_a_few_components_of_a_large_sparse_table_skip_the_count():
+    rows = sparse.random_array((3000, 5000), density=0.001, rng=0) * (1 / np.arange(1, 5001))
+    result, theirs = rd.pca(rows.tocsr(), 3), PCA(3, random_state=0).fit(rows.tocsr())
+    np.testing.assert_allclose(result.eigenvalue, theirs.explained_variance_, rtol=1e-8)
+    assert "n_spikes" in result.attrs["withheld"]
+    assert rd.pca(spiked(300, 80)[0], 3).n_spikes == 2
+
+
+def test_the_bound_that_spares_a_pass_changes_nothing(monkeypatch):
+    rows = spiked(4000, 12)[0]
+    spared = rd.spectrum(rows).scaled_eigenvalue
+    monkeypatch.setattr(TallGram, "_most_residual", lambda *_: np.inf)
+    np.testing.assert_array_equal(rd.spectrum(rows).scaled_eigenvalue, spared)
 
 
 def test_a_loud_column_does_not_hide_the_spikes():

@@ -15,7 +15,6 @@ from sklearn.preprocessing import StandardScaler
 
 import rmtdist as rd
 from rmtdist.estimators import SemiSupervisedClassifier
-from rmtdist.methods.label_spreading import _Clamped
 from rmtdist.theory.kernel_mixture import Mixture
 from tests.estimators.conformance import check_conformance
 
@@ -58,12 +57,6 @@ def test_the_centred_kernel_ranks_rows_as_the_dense_solution_does():
     scores = np.linalg.solve(system, kernel[free][:, ~free] @ (known[~free] - 0.5))
     odds = np.diff(np.log(result.score[free].values)).ravel()
     assert np.corrcoef(scores, odds)[0, 1] > 0.9999
-
-
-def test_the_stacked_systems_are_one_symmetric_matrix():
-    rng = np.random.default_rng(0)
-    system = _Clamped(rd.kernel_matrix(rng.normal(size=(9, 3))), 2.0, rng.random((9, 3)) < 0.7)
-    assert system @ np.eye(27) == pytest.approx(np.asarray(system.to_dask()).T, abs=1e-6)
 
 
 def test_unequal_labels_in_high_dimension():

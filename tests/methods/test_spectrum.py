@@ -56,6 +56,20 @@ def test_one_reduction_gives_all_values_and_leading_vectors(side):
     np.testing.assert_allclose(vectors @ vectors.T, np.eye(count), atol=1e-12)
 
 
+@pytest.mark.parametrize("rotated", [False, True])
+@pytest.mark.parametrize(
+    "values",
+    [np.ones(60), np.zeros(60), np.repeat([5.0, 1, 0], 20), np.geomspace(1e100, 1e70, 60)],
+    ids=["equal", "zero", "tied", "graded"],
+)
+def test_tied_and_graded_values_get_orthogonal_vectors(values, rotated):
+    basis = np.linalg.qr(np.random.default_rng(0).random((60, 60))).Q if rotated else np.eye(60)
+    matrix = basis * values @ basis.T
+    vectors = Tridiagonal(matrix.copy()).vectors(50)
+    np.testing.assert_allclose(vectors @ vectors.T, np.eye(50), atol=1e-12)
+    assert abs(vectors @ matrix - values[:50, None] * vectors).max() <= 1e-12 * values[0]
+
+
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("scale", [False, True])
 @pytest.mark.parametrize(
@@ -105,7 +119,7 @@ def test_chunks_and_schedulers_change_nothing(shape, chunks, scheduler, monkeypa
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize(
     ("shape", "spikes", "passes"),
-    [((3000, 40), (), 1), ((3000, 40), (9,), 2), ((40, 300), (40,), 1)],
+    [((3000, 40), (), 1), ((3000, 40), (9,), 1), ((200, 40), (9,), 2), ((40, 300), (40,), 1)],
 )
 def test_the_data_are_read_as_few_times_as_possible(shape, spikes, passes):
     reads = []

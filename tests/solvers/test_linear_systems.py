@@ -41,6 +41,15 @@ def test_one_vector_keeps_its_shape_and_zero_solves_to_zero():
     assert not solve(KERNEL, np.zeros(N), 1.0).values.any()
 
 
+def test_each_column_holds_its_own_entries_at_zero():
+    free = np.random.default_rng(1).random(RIGHT.shape) < [0.2, 0.7, 1, 0]
+    expected = np.zeros(RIGHT.shape)
+    for column, rows in enumerate(free.T):
+        system = KERNEL[rows][:, rows] + np.eye(rows.sum())
+        expected[rows, column] = np.linalg.solve(system, RIGHT[rows, column])
+    np.testing.assert_allclose(solve(KERNEL, RIGHT, 1.0, free=free).values, expected, atol=1e-8)
+
+
 def test_a_solve_that_stops_short_carries_what_it_reached():
     with pytest.raises(rd.ConvergenceError, match="After 3 passes") as caught:
         solve(KERNEL, RIGHT, 1.0, max_passes=3)

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from rmtdist.cli import options as o
+from rmtdist.cli.graphs import EdgeColumns, Weight
 from rmtdist.cli.reporting import run_method
 
 
@@ -15,12 +16,8 @@ def cut(
     tol: Annotated[
         float | None, Option(help="The bound's largest excess over the relaxation. [default: 1e-3]")
     ] = None,
-    columns: Annotated[
-        str | None, Option(metavar="A,B", help="The two columns of nodes, by name or from 1.")
-    ] = None,
-    weight: Annotated[
-        str, Option(metavar="NAME", help="The column or attribute of weights, or none.")
-    ] = "auto",
+    columns: EdgeColumns = None,
+    weight: Weight = "auto",
     seed: o.Seed = None,
     memory: o.Memory = None,
     scheduler: o.Scheduler = "threads",

@@ -1,4 +1,4 @@
-"""The command that takes a graph."""
+"""The command that finds a graph's communities."""
 
 from typing import Annotated
 
@@ -6,6 +6,11 @@ from typer import Argument, Option
 
 from rmtdist.cli import options as o
 from rmtdist.cli.reporting import run_method
+
+EdgeColumns = Annotated[
+    str | None, Option(metavar="A,B", help="The two columns of nodes, by name or from 1.")
+]
+Weight = Annotated[str, Option(metavar="NAME", help="The column or attribute of weights, or none.")]
 
 
 def communities(
@@ -31,12 +36,8 @@ def communities(
     label_column: Annotated[
         str | None, Option(metavar="NAME", help="The column of --labels that holds the classes.")
     ] = None,
-    columns: Annotated[
-        str | None, Option(metavar="A,B", help="The two columns of nodes, by name or from 1.")
-    ] = None,
-    weight: Annotated[
-        str, Option(metavar="NAME", help="The column or attribute of weights, or none.")
-    ] = "auto",
+    columns: EdgeColumns = None,
+    weight: Weight = "auto",
     keep_edges: Annotated[
         float | None, Option(metavar="SHARE", help="Use only this share of the edges.")
     ] = None,

@@ -127,8 +127,9 @@ def _describe(whole: Graph, found: Found, sizes: np.ndarray, modularity: float) 
     estimated = found.strengths is not None
     if k > 1:
         where = f", in {found.components} separate components" if found.components > 1 else ""
+        ends = " to ".join(f"{size:,}" for size in sorted({sizes.min(), sizes.max()}))
         sentences.append(
-            f"{k} communities of {sizes.min():,} to {sizes.max():,} nodes"
+            f"{k} communities of {ends} nodes"
             f"{' stand out of the noise' if estimated else ''}{where}, "
             f"with modularity {modularity:.3f}."
         )

@@ -18,7 +18,7 @@ def test_from_an_edge_list_to_labels_under_its_own_ids(command):
     lines = [f"u{a} u{b}" for a, b in np.transpose(graph.to_scipy().nonzero())]
     Path("edges.txt").write_text("\n".join(["# friends", *lines, "lone lone"]))
     done = command("communities", "edges.txt", "--out", "labels.csv", "--plot", "a.png")
-    assert "2 communities of 100 to 100 nodes" in " ".join(done.stdout.split())
+    assert "2 communities of 100 nodes" in " ".join(done.stdout.split())
     labels = pd.read_csv("labels.csv", index_col="node").label
     assert labels.pop("lone") == -1
     assert labels.groupby(lambda node: graph.truth[int(node[1:])]).nunique().tolist() == [1, 1]

@@ -1,5 +1,6 @@
 import gzip
 import json
+import shutil
 import subprocess
 import sys
 
@@ -135,6 +136,7 @@ def test_cleaning_is_counted(write):
         ("from,to,year,Weight\n1,2,1999,0.5\n2,3,1999,4\n", "auto"),
         ("1 2 {'weight': 0.5}\n2 3 {'weight': 4}\n", "auto"),
         ("from,to,rating\n1,2,0.5\n2,3,4\n", "rating"),
+        ("from,to,Rating\n1,2,0.5\n2,3,4\n", "rating"),
         ("1 2 9 0.5\n2 3 9 4\n", 4),
     ],
 )
@@ -178,10 +180,16 @@ MTX = "%%MatrixMarket matrix coordinate pattern symmetric\n"
         ("", "empty"),
         ("1\n2\n3\n", "one column"),
         ("0,1,1\n1,0,0\n1,0,0\n", "looks like a matrix"),
-        (",a,b\na,0,1\nb,1,0\n", "looks like a matrix"),
+        (",0,1\n0,0,1\n1,1,0\n", "looks like a matrix"),
+        (",a,b\na,0,1\nb,1,0\nc,1,1\n", "do not name the same 2 nodes"),
+        ("1,2\n#N/A,3\n3,4\n4,5\n", "line 2: #N/A is a spreadsheet's error"),
+        ("from,to\nann,bo\nbo,#REF!\n", "line 3: #REF! is a spreadsheet's error"),
+        ("from,to\nAnn Lee,Bo\nAnn\xa0Lee,Cy\n", "line 3: .* looks like the node 'Ann Lee'"),
+        ("from,to\nZoë,Bo\nZoe\u0308,Cy\n", "line 3: .* looks like the node"),
+        ("Id,Label,class\nn1,Ann,0\nn2,Bo,1\n", "table of nodes"),
         ("5.1,3.5,setosa\n4.9,3.1,setosa\n", "fractions"),
         ("*Vertices 2\n*Edges\n1 2\n", "Pajek"),
-        ("<!DOCTYPE html>\n<html></html>", "markup"),
+        ("<!DOCTYPE html>\n<html></html>", "a web page"),
         ("4 3\n1 2 1\n2 3 1\n", "states 3 entries, but the file holds 2"),
         ("4 2\n1 2 1\n2 5 1\n", "line 3: there is no node 5"),
         (MTX + "3 3 2\n2 1\n3 x\n", "line 4: 'x'"),
@@ -253,6 +261,37 @@ def test_every_format_gives_the_graph_that_was_saved(tmp_path, name):
         assert open_graph(path, labels="club").truth.tolist() == [
             club for _, club in network.nodes(data="club")
         ]
+
+
+def test_the_sides_of_a_bipartite_graph_stay_apart(write):
+    graph = open_graph(write("% bip posweighted\n% 3 2 2\n1 1 5\n1 2 6\n2 1 7\n"))
+    assert edges_of(graph) == {
+        ("left 1", "right 1"): 5,
+        ("left 1", "right 2"): 6,
+        ("left 2", "right 1"): 7,
+    }
+
+
+@pytest.mark.parametrize("names", [[f"n{i}" for i in range(1, 251)], list(range(6))])
+def test_an_adjacency_matrix_with_names(tmp_path, names):
+    ring = np.roll(np.diag(np.arange(1.0, len(names) + 1)), 1, axis=1)
+    frame = pd.DataFrame(ring + ring.T, names, names)
+    frame.replace(0, np.nan).to_csv(tmp_path / "matrix.csv", sep=";")
+    assert edges_of(open_graph(tmp_path / "matrix.csv")) == edges_of(open_graph(frame))
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "bztar", "xztar"])
+def test_an_archive_is_named_as_one(write, tmp_path, kind):
+    write("1 2\n2 3\n")
+    with pytest.raises(InputError, match="Unpack it"):
+        open_graph(shutil.make_archive(tmp_path / "download", kind, tmp_path, "edges.txt"))
+
+
+def test_names_are_not_taken_for_classes(write):
+    edges = write("".join(f"{i} {i + 1}\n" for i in range(11)))
+    names = write("id,who\n" + "".join(f"{i},person {i}\n" for i in range(12)), "nodes.csv")
+    with pytest.raises(InputError, match="names and not classes"):
+        open_graph(edges, labels=names)
 
 
 def test_gset_keeps_the_nodes_that_no_edge_names(write):

@@ -25,10 +25,10 @@ Entries = tuple[np.ndarray, np.ndarray | None]
 class Arcs:
     """Collects arcs between numbered nodes. Either all of them have weights or none has."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, space: Workspace) -> None:
         self.count = 0
-        self._workspace = workspace
-        self._blocks = Shelf(workspace.held)
+        self._space = space
+        self._blocks = Shelf(space.held)
         self._has_weights = self._weighted = False
 
     def add(self, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> None:
@@ -38,7 +38,7 @@ class Arcs:
             self._has_weights = True
             self._weighted |= bool(((weights != 1) & (weights != 0)).any())
             parts.append(weights.view(np.int32))
-        step = max(self._workspace.batch // 8, 1)
+        step = max(self._space.batch // 8, 1)
         for start in range(0, len(sources), step):
             self._blocks.add(np.array([part[start : start + step] for part in parts], np.int32))
         self.count += len(sources)
@@ -50,8 +50,8 @@ class Arcs:
         self, n: int, *, directed: bool | None, rows: np.ndarray | None = None
     ) -> tuple[Adjacency, Cleaning]:
         """``directed`` is None if the source does not say. ``rows`` renumbers the nodes."""
-        self._workspace.require_nodes(n)
-        runs = _Runs(self._workspace)
+        self._space.require_nodes(n)
+        runs = _Runs(self._space)
         loops = zeros = 0
         mark = int(directed is not False)
         with stage("Sorting the edges", self.count) as advance:
@@ -68,7 +68,7 @@ class Arcs:
                 keys = np.concatenate([i << 32 | j << 1, j << 32 | i << 1 | mark])
                 runs.add(keys, np.tile(block[2].view(np.float32), 2) if self._weighted else None)
         given = self.count - loops - zeros
-        in_memory = given * (16 if self._weighted else 8) <= self._workspace.held
+        in_memory = given * (16 if self._weighted else 8) <= self._space.held
         adjacency, distinct = _merge(runs, n, 2 * given, in_memory=in_memory)
         edges = adjacency.columns.shape[0] // 2
         reciprocal = distinct - edges
@@ -79,9 +79,9 @@ class Arcs:
 class _Runs:
     """Entries in sorted runs, handed back in order, a range of keys at a time."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._batch = workspace.batch
-        self._keys, self._weights = Shelf(workspace.held), Shelf(workspace.held // 2)
+    def __init__(self, space: Workspace) -> None:
+        self._batch = space.batch
+        self._keys, self._weights = Shelf(space.held), Shelf(space.held // 2)
         self._waiting: list[Entries] = []
         # Every so many keys of each run, to cut the whole into even ranges.
         self._stride = max(self._batch // _SAMPLES_A_BATCH, 1)

@@ -4,19 +4,28 @@ import re
 from collections.abc import Iterable, Sequence
 
 from rmtdist.data.columns import MISSING
-from rmtdist.data.graphs.ids import are_exceptions
+from rmtdist.data.graphs.ids import SHEET_ERROR, are_exceptions
 from rmtdist.data.layout import Layout, Row, decimal_mark, first_records, split_line, usual_width
 from rmtdist.errors import InputError
 from rmtdist.storage import Location
 
-ANY_COMMENT = r"[ \t]*[#%]"
+ANY_COMMENT = rf"[ \t]*(?!{SHEET_ERROR})[#%]"
 _SPACED_COMMENT = r"[ \t]*[#%](?!\w)"  # among text ids, #word is a hashtag
 _END_NAMES = ("source|src|from|head|origin|start", "target|tgt|dst|dest|destination|to|tail|end")
 _END_NAME = r"(?i):?(?:node[ _.-]?)?(?:{})(?:[ _.-]?node)?(?:[ _.-]?(?:id|name))?"
 _PAIRED_NAMES = r"(?i)(.+?)(?:[ _.-]?1\n\1[ _.-]?2|[ _.-]?a\n\1[ _.-]?b)|u\nv|i\nj"
 _FEWEST_COLUMNS_OF_A_MATRIX = 5
+_FEWEST_ROWS_OF_A_CUT_MATRIX = 10
 
 is_number = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?").fullmatch
+
+
+class MatrixLayout(Layout):
+    """An adjacency matrix, with the nodes' names in its first row and column."""
+
+
+class BipartiteLayout(Layout):
+    """KONECT's bipartite graphs, whose two columns each number their own nodes from 1."""
 
 
 def named_ends(names: Sequence[str]) -> tuple[int, int] | None:
@@ -35,9 +44,13 @@ def edge_layout(
     lines: Iterable[str], path: Location, *, columns: Sequence[str | int] | None
 ) -> Layout:
     remarks: dict[int, str] = {}
+    kind = Layout
 
     def without_comments() -> Iterable[str]:
+        nonlocal kind
         for number, line in enumerate(lines):
+            if number == 0 and re.match(r"%\s*bip\s", line):
+                kind = BipartiteLayout
             if re.match(_SPACED_COMMENT, line):
                 remarks.pop(number - 1, None)  # only the last of a run can be a header
                 remarks[number], line = line.lstrip("#% \t"), "\n"
@@ -63,12 +76,14 @@ def edge_layout(
         above = [text for number, text in sorted(remarks.items()) if number < skipped]
         header = _commented_header(above[-1], separator, width) if above else None
     body = [row for number, row in split if number >= skipped and len(row) == width]
-    if columns is None and not (header and named_ends(header)):
+    if columns is None and header and _names_its_rows(header, body):
+        kind = MatrixLayout
+    elif columns is None and not (header and named_ends(header)):
         _refuse_matrix(header, body, path)
     names = header or [f"column {j + 1}" for j in range(width)]
     comment = ANY_COMMENT if numeric else _SPACED_COMMENT
     decimal = decimal_mark([row[2:] for row in body], separator, path)
-    return Layout(separator, decimal, names, header is not None, skipped, comment)
+    return kind(separator, decimal, names, header is not None, skipped, comment)
 
 
 def stated_counts(layout: Layout) -> tuple[int, int] | None:
@@ -167,6 +182,15 @@ def _commented_header(remark: str, separator: str, width: int) -> Row | None:
     return next((row for row in rows if len(row) == width and named_ends(row)), None)
 
 
+def _names_its_rows(header: Row, body: list[Row]) -> bool:
+    """Whether the header repeats the first column, of which ``body`` may hold only the start."""
+    nodes, firsts = header[1:], [row[0] for row in body]
+    if len(header) < _FEWEST_COLUMNS_OF_A_MATRIX and all(map(is_number, nodes)):
+        return False  # it may be a few edges, as pandas saves them
+    enough = len(firsts) >= min(len(nodes), _FEWEST_ROWS_OF_A_CUT_MATRIX)
+    return len(nodes) > 1 and enough and nodes[: len(firsts)] == firsts[: len(nodes)]
+
+
 def _refuse_matrix(header: Row | None, body: list[Row], path: Location) -> None:
     if not body or len(body[0]) < 3:
         return
@@ -176,6 +200,7 @@ def _refuse_matrix(header: Row | None, body: list[Row], path: Location) -> None:
     if wide or loopless or (header and header[1:] == [row[0] for row in body]):
         raise InputError(
             f"{path} looks like a matrix or a table of numbers, not a list of edges. Save an "
-            "adjacency matrix as .npy, .npz or Matrix Market; if these are edges, say which two "
-            "columns hold the nodes, as in columns=(1, 2)."
+            "adjacency matrix with the nodes' names in its first row and column, or as .npy, .npz "
+            "or Matrix Market; if these are edges, say which two columns hold the nodes, as in "
+            "columns=(1, 2)."
         )

@@ -11,7 +11,7 @@ from rmtdist.data.graphs.building import Arcs
 from rmtdist.data.graphs.edge_layout import is_number, named_ends
 from rmtdist.data.graphs.edge_tables import Cells, EdgeTable, read_cells
 from rmtdist.data.graphs.graph import Graph
-from rmtdist.data.graphs.ids import IdNumbers, sorted_nodes, stray_ids
+from rmtdist.data.graphs.ids import SHEET_ERROR, IdNumbers, lookalike_ids, sorted_nodes, stray_ids
 from rmtdist.data.graphs.weights import (
     NOT_ASKED_FOR,
     UnnamedColumn,
@@ -39,6 +39,7 @@ def read_edge_list(table: EdgeTable, columns: Columns, weight: Weight, space: Wo
         raise InputError(f"{table.source} has no edges. Give two nodes in each row.")
     if columns is None and not (table.has_header and named_ends(table.names)):
         _refuse_measurements(table, head[ends[0]])
+        _refuse_node_table(table)
     weight_column, unnamed = _weight_column(table, head, ends, weight)
     first_row = [str(cells.values[0].as_py()) for cells in head[:2]]
     del head
@@ -54,7 +55,10 @@ def read_edge_list(table: EdgeTable, columns: Columns, weight: Weight, space: Wo
                 weights = checked_weights(values, rest[0].place, signed=space.signed)
                 if unnamed:
                     unnamed.see(values)
-            arcs.add(numbers.number(sources.ids()), numbers.number(targets.ids()), weights)
+            left, right = sources.ids(), targets.ids()
+            if table.bipartite:
+                left, right = _prefixed("left ", left), _prefixed("right ", right)
+            arcs.add(numbers.number(left), numbers.number(right), weights)
             as_numbers |= not (sources.is_text or targets.is_text)
             advance(note=f"{arcs.count:,} so far")
 
@@ -74,6 +78,10 @@ def read_edge_list(table: EdgeTable, columns: Columns, weight: Weight, space: Wo
     if table.all_text and not table.has_header and columns is None and weight_column is None:
         _refuse_possible_header(table, first_row, graph)
     return graph
+
+
+def _prefixed(prefix: str, ids: pa.LargeStringArray) -> pa.LargeStringArray:
+    return pc.utf8_replace_slice(ids, 0, 0, prefix)
 
 
 def _ends(table: EdgeTable, columns: Columns) -> tuple[int, int]:
@@ -131,17 +139,38 @@ def _refuse_measurements(table: EdgeTable, sources: Cells) -> None:
         )
 
 
+def _refuse_node_table(table: EdgeTable) -> None:
+    if [name.lower() for name in table.names[:2]] in (["id", "label"], ["id", "name"]):
+        raise InputError(
+            f"{table.source} starts with the columns {listing(table.names[:2])}, as a table of "
+            "nodes does. Give the table of edges as the graph, and this one as its labels. If it "
+            "lists edges, say which two columns hold the nodes, as in columns=(1, 2)."
+        )
+
+
 def _refuse_malformed_ids(
     table: EdgeTable, ends: tuple[int, int], ids: pa.Array, *, named: bool
 ) -> None:
     for broken in ids.filter(pc.match_substring(ids, "\n"))[:1].to_pylist():
         place = table.place(0, ends, broken.partition("\n")[0])
         raise InputError(f"{place}: a quote is not closed. Correct or remove the line.")
-    if not named and (strays := stray_ids(ids)):
+    for error in ids.filter(pc.match_substring_regex(ids, f"^{SHEET_ERROR}$"))[:1].to_pylist():
+        raise InputError(
+            f"{table.place(0, ends, error)}: {error} is a spreadsheet's error, and not a node. "
+            "Correct or remove the line."
+        )
+    if named:
+        return
+    keep = f"give columns=({ends[0] + 1}, {ends[1] + 1})"
+    if twins := lookalike_ids(ids):
+        raise InputError(
+            f"{table.place(0, ends, twins[0])}: {twins[0]!a} looks like the node {twins[1]!a}, "
+            f"but is spelt with other characters. Use one spelling or, if they differ, {keep}."
+        )
+    if strays := stray_ids(ids):
         raise InputError(
             f"{table.place(0, ends, strays[0])}: {strays[0][:60]!r} is not a whole number, as the "
-            "other nodes are. Correct or remove the line. If it is a node, give "
-            f"columns=({ends[0] + 1}, {ends[1] + 1})."
+            f"other nodes are. Correct or remove the line. If it is a node, {keep}."
         )
 
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from rmtdist.data.columns import MISSING
 from rmtdist.data.delimited import DelimitedFile
+from rmtdist.data.graphs.edge_layout import BipartiteLayout
 from rmtdist.errors import InputError
 from rmtdist.storage import Location
 
@@ -23,6 +24,7 @@ class EdgeTable:
     has_header: bool
     all_text = False  # whether numbers, too, come as text
     decimal = "."
+    bipartite = False  # whether one id means two nodes, one in each column
 
     def blocks(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
         raise NotImplementedError
@@ -96,6 +98,7 @@ class TextEdges(EdgeTable):
         self._file, self.source = file, str(file.path)
         self.names, self.has_header = file.layout.names, file.layout.has_header
         self.decimal = file.layout.decimal
+        self.bipartite = isinstance(file.layout, BipartiteLayout)
 
     def blocks(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
         for table in self._file.tables(dict.fromkeys(positions, pa.string())):

@@ -1,5 +1,7 @@
 """Node ids: numbered as they stream past, then sorted, so that the order of lines is not felt."""
 
+import unicodedata
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -8,6 +10,7 @@ import pyarrow.compute as pc
 from rmtdist.data.graphs.workspace import Workspace
 from rmtdist.tiles.edges import move_slots, number_strings, text_signatures
 
+SHEET_ERROR = r"#(?:N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|SPILL|VALUE)!)"
 _FULLEST = 0.7
 _PLAIN = r"^(0|-?[1-9]\d*)$"
 _AS_FLOAT = r"^-?\d+(\.\d*([eE][-+]?\d+)?|[eE]\+\d+)$"  # how NumPy and pandas may save an id
@@ -16,8 +19,8 @@ _AS_FLOAT = r"^-?\d+(\.\d*([eE][-+]?\d+)?|[eE]\+\d+)$"  # how NumPy and pandas m
 class IdNumbers:
     """A compact hash table of ids. Arrow's own cannot be kept from one block to the next."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, space: Workspace) -> None:
+        self._space = space
         self._count = 0
         self._slots = np.zeros((1, 2), np.int64)
         self._offsets = np.zeros(1, np.int64)
@@ -42,8 +45,8 @@ class IdNumbers:
         size = 1 << int(count / _FULLEST).bit_length()
         if size <= len(self._slots) and characters <= len(self._text):
             return
-        self._workspace.require_nodes(count)
-        self._workspace.budget.require(
+        self._space.require_nodes(count)
+        self._space.budget.require(
             30 * size + 3 * characters, f"numbering the {self._count:,} nodes read so far"
         )
         if size > len(self._slots):
@@ -73,6 +76,19 @@ def stray_ids(ids: pa.Array) -> list[str]:
     """The ids that are not whole numbers, if they are so few that they must be mistakes."""
     strays = ids.filter(pc.invert(pc.match_substring_regex(ids, r"^-?\d+(\.0*|\.\d+e\+\d+)?$")))
     return strays.to_pylist() if are_exceptions(len(strays), len(ids)) else []
+
+
+def lookalike_ids(ids: pa.Array) -> tuple[str, str] | None:
+    """Two distinct ids that differ only in their kind of blank, or in how an accent is encoded."""
+    odd = ids.filter(pc.invert(pc.string_is_ascii(ids)))
+    spellings: dict[str, str] = {}
+    for text in odd.to_pylist():
+        if (plain := unicodedata.normalize("NFC", text).replace("\xa0", " ")) == text:
+            continue
+        if (other := spellings.setdefault(plain, text)) != text:
+            return text, other
+    taken = ids.filter(pc.is_in(ids, pa.array(spellings, ids.type)))[:1].to_pylist()
+    return (spellings[taken[0]], taken[0]) if taken else None
 
 
 def are_exceptions(count: int, total: int) -> bool:

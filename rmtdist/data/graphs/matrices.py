@@ -20,24 +20,24 @@ from rmtdist.tiles.edges import survey_rows
 _BYTES_AN_ENTRY = 32  # while SciPy converts a matrix
 
 
-def read_matrix(matrix: Any, weight: Weight, workspace: Workspace) -> Graph:
+def read_matrix(matrix: Any, weight: Weight, space: Workspace) -> Graph:
     refuse_weight_name(weight)
-    check_square(matrix.shape, workspace)
+    check_square(matrix.shape, space)
     if matrix.dtype.kind not in "biuf":
         raise InputError(f"An adjacency matrix holds real numbers, not {matrix.dtype}.")
     if not issparse(matrix) or matrix.format != "csr":
-        matrix = _as_csr(matrix, workspace)
-    adjacency = _in_place(matrix, weight, signed=workspace.signed)
+        matrix = _as_csr(matrix, space)
+    adjacency = _in_place(matrix, weight, signed=space.signed)
     symmetric, loops, misplaced = _survey(adjacency)
     if misplaced:
-        matrix = _as_csr(matrix, workspace)
-        adjacency = _in_place(matrix, weight, signed=workspace.signed)
+        matrix = _as_csr(matrix, space)
+        adjacency = _in_place(matrix, weight, signed=space.signed)
         symmetric, loops, _ = _survey(adjacency)
     nodes = pd.RangeIndex(matrix.shape[0])
     weights = adjacency.weights
     if symmetric and not loops and (weights is None or np.asarray(weights).all()):
         return Graph(nodes, adjacency)
-    arcs = Arcs(workspace)
+    arcs = Arcs(space)
     for rows in adjacency.strips:
         offsets, columns, values = adjacency.read(rows)
         sources = np.repeat(np.arange(rows.start, rows.stop, dtype=np.int32), np.diff(offsets))
@@ -46,7 +46,7 @@ def read_matrix(matrix: Any, weight: Weight, workspace: Workspace) -> Graph:
     return Graph(nodes, *arcs.build(len(nodes), directed=not symmetric))
 
 
-def read_labelled_matrix(frame: pd.DataFrame, weight: Weight, workspace: Workspace) -> Graph:
+def read_labelled_matrix(frame: pd.DataFrame, weight: Weight, space: Workspace) -> Graph:
     if not frame.index.is_unique:
         raise InputError("The adjacency table repeats a node's name. Give each node one row.")
     try:
@@ -54,22 +54,22 @@ def read_labelled_matrix(frame: pd.DataFrame, weight: Weight, workspace: Workspa
         values = ordered.to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"The adjacency table must hold numbers only ({error}).") from None
-    return replace(read_matrix(values, weight, workspace), nodes=frame.index.to_flat_index())
+    return replace(read_matrix(values, weight, space), nodes=frame.index.to_flat_index())
 
 
-def check_square(shape: tuple[int, ...], workspace: Workspace) -> None:
+def check_square(shape: tuple[int, ...], space: Workspace) -> None:
     if len(shape) != 2 or shape[0] != shape[1]:
         raise InputError(
             f"An adjacency matrix is square, but this one has the shape {shape}. For a bipartite "
             "graph B, give [[0, B], [Bᵀ, 0]]; for edges, give one pair of nodes a row."
         )
-    workspace.require_nodes(shape[0])
+    space.require_nodes(shape[0])
 
 
-def _as_csr(matrix: Any, workspace: Workspace) -> csr_array:
+def _as_csr(matrix: Any, space: Workspace) -> csr_array:
     """A canonical copy. The caller's matrix is never changed."""
     entries = matrix.nnz if issparse(matrix) else int(np.count_nonzero(matrix))
-    workspace.budget.require(entries * _BYTES_AN_ENTRY, "converting the matrix to CSR form")
+    space.budget.require(entries * _BYTES_AN_ENTRY, "converting the matrix to CSR form")
     if not issparse(matrix) and (matrix.dtype == np.float16 or not matrix.dtype.isnative):
         matrix = matrix.astype(np.float64)
     try:

@@ -16,6 +16,7 @@ from rmtdist.tiles.edges import draw_edges
 from rmtdist.tiles.hashing import stream_key
 
 _BANDS_AN_OCTAVE = 2  # so that over half of the pairs visited become edges
+_BYTES_A_PAIR_OF_CLASSES = 32
 _PARETO_EXPONENT, _PARETO_LARGEST = 2.5, 20.0
 
 
@@ -34,8 +35,8 @@ def block_model(
     degree-corrected model. Class sizes follow ``proportions`` as closely as whole numbers can,
     and classes are dealt to the nodes at random, so they are independent of the weights.
     """
-    workspace = Workspace.of(None)
-    workspace.require_nodes(whole_number("n", n))
+    space = Workspace.of(None)
+    space.require_nodes(whole_number("n", n))
     between = _checked_probabilities(probabilities, most=1 if weights is None else np.inf)
     factors = np.ones(n) if weights is None else _checked_weights(weights, n)
     entropy = seed_entropy(seed)
@@ -47,14 +48,14 @@ def block_model(
     bands = np.floor(_BANDS_AN_OCTAVE * np.log2(np.maximum(falling, np.finfo(float).tiny)))
     starts = np.flatnonzero(np.r_[True, (np.diff(classes) != 0) | (np.diff(bands) != 0), True])
     expected = _most_expected(starts, classes, falling, between)
-    workspace.budget.require(8 * expected, f"drawing about {expected:,.0f} edges")
+    space.budget.require(8 * expected, f"drawing about {expected:,.0f} edges")
     key = stream_key(entropy, "edges")
     edges, count = np.empty((0, 2), np.int32), int(expected + 4 * math.sqrt(expected)) + 1
     while count > len(edges):  # the same key draws the same edges again, into enough room
         edges = np.empty((count, 2), np.int32)
         count = draw_edges(key, starts, classes, falling, between, edges)
 
-    arcs = Arcs(workspace)
+    arcs = Arcs(space)
     arcs.add(edges[:count, 0], edges[:count, 1], None)
     del edges
     adjacency, _ = arcs.build(n, directed=False, rows=order.astype(np.int32))
@@ -79,6 +80,9 @@ def planted_partition(
     are rescaled to a mean of 1; ``"pareto"`` draws them with a density ∝ θ^−2.5 on [1, 20].
     """
     n, k = whole_number("n", n), whole_number("k", k)
+    space = Workspace.of(None)
+    space.require_nodes(n)
+    space.budget.require(_BYTES_A_PAIR_OF_CLASSES * k * k, f"a model of {k:,} classes")
     density = positive_number("mean_degree", mean_degree, most=n) / n
     lowest = -1 / max(k - 1, 1)
     if not lowest <= epsilon <= 1:

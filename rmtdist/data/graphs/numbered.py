@@ -20,6 +20,7 @@ from rmtdist.data.graphs.matrices import check_square, read_matrix
 from rmtdist.data.graphs.weights import Weight, checked_weights, refuse_weight_name
 from rmtdist.data.graphs.workspace import Workspace
 from rmtdist.data.layout import Layout
+from rmtdist.data.lines import with_short_lines
 from rmtdist.errors import InputError
 from rmtdist.storage import Location
 
@@ -48,7 +49,7 @@ def read_numbered(
 
 
 def read_matrix_market(path: Location, weight: Weight, space: Workspace) -> Graph:
-    with open_bytes(path) as text:
+    with with_short_lines(open_bytes(path), path) as text:
         kind = text.readline().decode().lower().split()[1:]
         filled = ((k, line.split()) for k, line in enumerate(text, 2) if line.strip())
         number, sizes = next((each for each in filled if each[1][0][:1] != b"%"), (2, []))

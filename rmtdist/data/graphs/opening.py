@@ -16,11 +16,13 @@ from rmtdist.data.graphs.weights import IGNORE_WEIGHTS, Weight, refuse_weight_na
 from rmtdist.data.graphs.workspace import Workspace
 from rmtdist.data.labels import find_labels, join_labels
 from rmtdist.data.objects import own_ids
-from rmtdist.data.table import Table
+from rmtdist.data.table import Table, listing
 from rmtdist.errors import InputError
 from rmtdist.redaction import without_secrets
 from rmtdist.runtime.memory import Memory
 from rmtdist.storage import locate
+
+_FEWEST_NODES_TO_JUDGE = 10
 
 
 def open_graph(
@@ -104,7 +106,14 @@ def _node_labels(graph: Graph, labels: Any, column: str | None) -> np.ndarray:
                 f"{labels} has no column of node ids, and the nodes are not numbered in a row, so "
                 "it is not clear which label is whose. Put each node's id before its label."
             )
-    return join_labels(table, found)
+    truth = join_labels(table, found)
+    guessed = column is None and isinstance(labels, str | os.PathLike | pd.DataFrame)
+    if guessed and len(pd.unique(truth)) == graph.n >= _FEWEST_NODES_TO_JUDGE:
+        raise InputError(
+            f"Every node has a label of its own ({listing(truth, 3)}), so these are names and not "
+            "classes. Name the attribute of classes, or pick their column with label_column."
+        )
+    return truth
 
 
 def _are_consecutive(nodes: pd.Index) -> bool:

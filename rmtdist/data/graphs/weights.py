@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rmtdist.data.table import listing
+from rmtdist.data.table import listing, position_of
 from rmtdist.errors import InputError
 
 Weight = str | int | None
@@ -22,9 +22,9 @@ _USUAL_NAMES = (r"weights?", r"(?:.*[ _.-])?weights?|w|wt", r"value|count|streng
 def find_column(wanted: str | int, names: Sequence[str], option: str) -> int:
     """The position of a column given by its name, or by its number from 1."""
     numbers = [str(j + 1) for j in range(len(names))]
-    for spellings in [numbers] if isinstance(wanted, int) else [list(names), numbers]:
-        if str(wanted) in spellings:
-            return spellings.index(str(wanted))
+    for spellings in [numbers] if isinstance(wanted, int) else [names, numbers]:
+        if (position := position_of(str(wanted), spellings)) is not None:
+            return position
     raise InputError(
         f"{option}={wanted!r} is not a column or attribute of the edges, which have "
         f"{listing(names) or 'none'}. Name one of them, or leave {option} out."

@@ -25,6 +25,7 @@ from matplotlib.ticker import (
 from rmtdist.errors import InputError
 from rmtdist.figures import style
 from rmtdist.figures.sweep_spec import Spec
+from rmtdist.results.store import sorted_along_numbers
 from rmtdist.results.sweep_layout import DONE, FAILED, MISSING
 from rmtdist.schema import suggestion
 
@@ -42,7 +43,7 @@ class Panel:
     variable: str | None
     """Its variable, where each has panels of its own."""
 
-    def take(self, array: xr.DataArray, *dims: Hashable, **at: int) -> np.ndarray:
+    def take(self, array: xr.DataArray, /, *dims: Hashable, **at: int) -> np.ndarray:
         """The part of ``array`` that this panel shows, with ``dims`` first."""
         part = array.isel({**self.at, **at}, missing_dims="ignore")
         return part.transpose(*dims, ..., missing_dims="ignore").to_numpy()
@@ -74,10 +75,7 @@ class View:
                         f"This sweep has no {axis} = {spec.select[axis]!r}. Change select."
                     )
                 result = result.isel({axis: places[places >= 0]})
-        for axis, index in result.indexes.items():
-            if index.dtype.kind in "iuf" and not index.is_monotonic_increasing:
-                result = result.sortby(axis)
-        self.result = result
+        self.result = result = sorted_along_numbers(result)
         placed = "repeat" in (*spec.scales.values(), *spec.panels)
         self.averaged = ["repeat"] if "repeat" in result.dims and not placed else []
         self.repeats = math.prod(result.sizes[dim] for dim in self.averaged)

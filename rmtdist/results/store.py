@@ -28,11 +28,7 @@ def open_results(path: Place) -> xr.Dataset:
         raise InputError(
             f"{path} is not an rmtdist result. Give the .zarr folder that --out or a sweep wrote."
         )
-    if attributes["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{path} is in result format {attributes['format_version']}, and this rmtdist reads "
-            f"formats up to {FORMAT_VERSION}. Upgrade rmtdist to open it."
-        )
+    refuse_newer_format(path, attributes)
     refuse_unfinished(path, attributes)
     from rmtdist.storage.zarr_store import zarr_store  # it imports Zarr, which is slow
 
@@ -51,13 +47,29 @@ def open_results(path: Place) -> xr.Dataset:
         ) from error
     if stored_attributes(path) != attributes:
         raise InputError(f"The result at {path} was replaced while it was read. Try again.")
-    # Text comes back as Python strings, which pandas and scikit-learn handle everywhere.
-    result.update({k: v.astype(object) for k, v in result.variables.items() if v.dtype.kind == "T"})
-    if result.attrs["kind"] == "sweep":
-        for name, index in result.indexes.items():
-            if index.dtype.kind in "iuf" and not index.is_monotonic_increasing:
-                result = result.sortby(name)
+    result = with_plain_strings(result)
+    return sorted_along_numbers(result) if result.attrs["kind"] == "sweep" else result
+
+
+def with_plain_strings(result: xr.Dataset) -> xr.Dataset:
+    """Text as Python strings, which pandas and scikit-learn handle everywhere."""
+    texts = {name: item for name, item in result.variables.items() if item.dtype.kind == "T"}
+    return result.assign({name: item.astype(object) for name, item in texts.items()})
+
+
+def sorted_along_numbers(result: xr.Dataset) -> xr.Dataset:
+    for name, index in result.indexes.items():
+        if index.dtype.kind in "iuf" and not index.is_monotonic_increasing:
+            result = result.sortby(name)
     return result
+
+
+def refuse_newer_format(path: Location, attributes: Any) -> None:
+    if attributes["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} is in result format {attributes['format_version']}, and this rmtdist reads "
+            f"formats up to {FORMAT_VERSION}. Upgrade rmtdist to open it."
+        )
 
 
 def refuse_unfinished(path: object, attributes: Any) -> None:

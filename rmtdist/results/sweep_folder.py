@@ -11,8 +11,7 @@ from filelock import FileLock, Timeout
 
 from rmtdist.errors import InputError
 from rmtdist.results.lease import busy, is_leased, leased
-from rmtdist.results.provenance import FORMAT_VERSION
-from rmtdist.results.store import is_sweep_store, stored_attributes
+from rmtdist.results.store import is_sweep_store, refuse_newer_format, stored_attributes
 from rmtdist.results.uploading import whole_copy
 from rmtdist.runtime.scratch import scratch_folder
 from rmtdist.storage import Location, Place, RemotePath, is_taken, locate
@@ -49,17 +48,15 @@ def sweep_folder(store: Place) -> Location:
     path = whole_copy(locate(store).absolute())
     attributes = stored_attributes(path)
     if attributes is None:
+        # Looked at again, since another run may have made its first commit meanwhile.
         if is_taken(path) and not is_unused(path) and stored_attributes(path) is None:
             raise InputError(
                 f"{path} exists and is not a sweep's store, so it is never written to. "
                 "Choose another name."
             )
-    elif attributes["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{path} is in result format {attributes['format_version']}, and this rmtdist knows "
-            f"formats up to {FORMAT_VERSION}. Upgrade rmtdist."
-        )
-    elif not is_sweep_store(path):
+        return path
+    refuse_newer_format(path, attributes)
+    if not is_sweep_store(path):
         raise InputError(
             f"{path} holds a saved {attributes['kind']} result, and not a store that a sweep can "
             "resume. Choose another name."

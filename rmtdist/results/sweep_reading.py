@@ -13,7 +13,7 @@ from zarr.abc.store import Store
 from zarr.storage import MemoryStore
 
 from rmtdist.errors import InputError, RmtdistError
-from rmtdist.results.store import stored_attributes
+from rmtdist.results.store import stored_attributes, with_plain_strings
 from rmtdist.results.sweep_arrays import Arrays
 from rmtdist.results.sweep_folder import has_writer, sweep_folder
 from rmtdist.results.sweep_labels import Labels
@@ -108,8 +108,7 @@ def read_sweep(store: Store, axes: Axes, places: Mapping[str, np.ndarray]) -> xr
         lazy = {name: _lazy(result.variables[name]) for name in result if name != "status"}
         chosen = result.assign(lazy).isel(moved)
     chosen = chosen.assign_coords({name: Labels(name, axes[name]).array() for name in axes})
-    # Text comes back as Python strings, as in every other result.
-    chosen.update({k: v.astype(object) for k, v in chosen.variables.items() if v.dtype.kind == "T"})
+    chosen = with_plain_strings(chosen)
     return chosen[sorted(chosen, key=str)].transpose(*axes, ...).drop_encoding()
 
 

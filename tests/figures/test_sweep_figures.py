@@ -65,6 +65,19 @@ def test_lines_show_means_errors_and_the_prediction(result, errors):
     assert "3 failed of 72 cells" in words(figure)
 
 
+def test_x_values_place_the_points_and_any_word_may_name_an_axis():
+    def cell(rng, tolerance, array, method, drop):
+        return {"cost": array / tolerance + rng.random(), "y": tolerance}
+
+    grid = {"tolerance": [0.1, 0.5], "array": [1, 3], "method": ["lu", "qr"], "drop": [True]}
+    result = rd.sweep(cell, grid=grid, repeats=2)
+    spec = {"x": "tolerance", "y": "y", "color": "array", "select": {"method": "qr"}}
+    (axes,) = draw(result, **spec, x_values="cost").axes
+    costs = result.cost.sel({"method": "qr", "drop": True, "array": 3}).mean("repeat")
+    np.testing.assert_allclose(axes.containers[1][0].get_xydata(), np.c_[costs, [0.1, 0.5]])
+    assert axes.get_xlabel() == "cost"
+
+
 def test_values_of_cells_that_are_not_done_are_left_out(result):
     partial = result.copy(deep=True)
     partial.status[..., 0], partial.y[..., 0] = 0, 1e9

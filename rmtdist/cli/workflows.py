@@ -7,6 +7,7 @@ import textwrap
 import warnings
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import nullcontext, redirect_stdout
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -46,8 +47,6 @@ def run(
     ] = False,
 ) -> None:
     """Compute what each workflow's store lacks, and draw its figures."""
-    from contextlib import nullcontext, redirect_stdout
-
     from rmtdist.runtime.scheduler import using_scheduler
     from rmtdist.sweeps.workflow import load_workflows, parse_settings
 
@@ -62,6 +61,7 @@ def run(
                     "workflow": str(job.setting.file),
                     "store": str(job.setting.store),
                 }
+                print(f"{job.setting.file.name} -> {_near(job.setting.store)}", flush=True)
                 try:
                     with nullcontext() if dry_run or scheduler else job.own_workers():
                         (_plan if dry_run else _run)(job, report)
@@ -79,9 +79,12 @@ def run(
 def _run(job: Job, report: Report) -> None:
     from rmtdist.sweeps import FAILED, FailedCellsWarning
 
-    print(f"{job.setting.file.name} -> {_near(job.setting.store)}", flush=True)
-    with warnings.catch_warnings(action="ignore", category=FailedCellsWarning):
-        result = job.compute()
+    try:
+        with warnings.catch_warnings(action="ignore", category=FailedCellsWarning):
+            result = job.compute()
+    except KeyboardInterrupt as stop:
+        _say(str(stop))
+        raise
     report["computed"] = job.left
     if result.attrs["kind"] == "sweep":
         failed = result["status"].values == FAILED
@@ -103,7 +106,6 @@ def _run(job: Job, report: Report) -> None:
 
 
 def _plan(job: Job, report: Report) -> None:
-    print(f"{job.setting.file.name} -> {_near(job.setting.store)}", flush=True)
     plan = job.plan()
     if isinstance(plan, list):
         report |= {"left": job.left, "plans": [str(each) for each in plan]}

@@ -33,7 +33,7 @@ _MOST_BYTES_OF_TABLES = 1_000_000
 _BYTES_IN_A_LARGE_BLOCK = 4_000_000
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _SECONDS_KEPT_UNUSED = 1800.0
-_SECONDS_BETWEEN_SWEEPS = 60.0
+_SECONDS_BETWEEN_CLEARINGS = 60.0
 
 Stamps = dict[str, tuple[int, int] | None]
 
@@ -59,7 +59,7 @@ class Handle:
 
     def kept(self, key: Any, make: Callable[[], Any]) -> Any:
         """``make()``, once in each worker. It is dropped with the relay, or when long unused."""
-        _start_sweeping()
+        _start_clearing()
         shelf = _SHELVES.setdefault(self.name, _Shelf())
         with shelf.locks.setdefault(key, threading.Lock()):
             shelf.used = time.monotonic()
@@ -213,17 +213,17 @@ def _forget(name: str) -> None:
 
 
 @cache
-def _start_sweeping() -> None:
+def _start_clearing() -> None:
     """A driver that is killed cannot tell its workers to let go."""
 
-    def sweep() -> None:
+    def clear() -> None:
         while True:
-            time.sleep(_SECONDS_BETWEEN_SWEEPS)
+            time.sleep(_SECONDS_BETWEEN_CLEARINGS)
             oldest = time.monotonic() - _SECONDS_KEPT_UNUSED
             for name in [name for name, shelf in _SHELVES.copy().items() if shelf.used < oldest]:
                 _forget(name)
 
-    threading.Thread(target=sweep, daemon=True).start()
+    threading.Thread(target=clear, daemon=True).start()
 
 
 _RELAYS: weakref.WeakValueDictionary[str, Relay] = weakref.WeakValueDictionary()

@@ -1,6 +1,9 @@
 """Which scheduler runs the work: the current ``distributed.Client``, or else Dask's threads."""
 
 import logging
+import multiprocessing
+import os
+import signal
 import sys
 import time
 import weakref
@@ -82,6 +85,7 @@ class RollCall:
         vetted = _vetted.setdefault(self._client, set())
         if not vetted.issuperset(workers):
             vetted |= _refuse_other_versions(self._client)
+            self._client.run(_die_quietly_on_interrupt, os.getpid(), on_error="ignore")
         if any(worker["status"] != "paused" for worker in workers.values()):
             self._staffed = time.monotonic()
         elif time.monotonic() - self._staffed > seconds_to_wait():
@@ -93,6 +97,12 @@ class RollCall:
                 f"{cure}, then run again."
             )
         return workers
+
+
+def _die_quietly_on_interrupt(driver: int) -> None:
+    """Ctrl-C reaches the driver's own workers too, and each would print two tracebacks."""
+    if getattr(multiprocessing.parent_process(), "pid", None) == driver:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def lost_scheduler(error: BaseException) -> ComputationError:
@@ -174,7 +184,7 @@ def _start_local_workers(count: int, stack: ExitStack) -> None:
         dashboard_address="127.0.0.1:0",  # left out, it listens on every interface
         silence_logs=logging.ERROR,
     )
-    stack.enter_context(Client(stack.enter_context(cluster)))
+    RollCall(stack.enter_context(Client(stack.enter_context(cluster)))).call()
 
 
 def _connect(name: str) -> Client:

@@ -22,6 +22,8 @@ from rmtdist.redaction import identifying
 from rmtdist.results.provenance import json_safe
 
 _LONGEST_LISTED = 100
+_LONGEST_EXPANDED_RANGE = 10_000_000
+_SCALARS = bool | int | float | str | np.number
 
 
 def describe_value(value: Any) -> Any:
@@ -39,6 +41,8 @@ def describe_value(value: Any) -> Any:
             content = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
             return f"{value.dtype} array {value.shape} {_digest(content.data)}"
         return describe_value(value.tolist())
+    if isinstance(value, range) and value[_LONGEST_EXPANDED_RANGE:]:
+        return repr(value)
     if isinstance(value, list | tuple | range):
         items = [describe_value(item) for item in value]
         if len(items) > _LONGEST_LISTED:
@@ -89,8 +93,60 @@ def describe_function(function: Any) -> dict[str, Any]:
     }
 
 
+def describe_globals(function: Any) -> dict[str, Any]:
+    """The constants and functions of its own file or notebook that a function reaches by name."""
+    while isinstance(function := inspect.unwrap(function), functools.partial):
+        function = function.func
+    function = getattr(function, "__func__", function)
+    # What rmtdist's own cells call is told by its version.
+    if not inspect.isfunction(function) or str(function.__module__).startswith("rmtdist."):
+        return {}
+    scope, waiting = function.__globals__, [function]
+    found: dict[str, Any] = {}
+    assigned: set[str] = set()
+    while waiting:
+        for step in _instructions(waiting.pop().__code__):
+            name = step.argval
+            if step.opname == "STORE_GLOBAL":
+                assigned.add(name)
+            if step.opname != "LOAD_GLOBAL" or name in found or name.startswith("__"):
+                continue
+            value: Any = scope.get(name)
+            helper = inspect.getattr_static(value, "__wrapped__", value)
+            if inspect.isfunction(helper) and helper.__globals__ is scope:
+                waiting.append(helper)
+                found[name] = describe_value(helper)
+            elif _is_constant(value):
+                found[name] = _without_text(value)
+    return {name: value for name, value in found.items() if name not in assigned}
+
+
+def _is_constant(value: Any) -> bool:
+    """Lists and dicts are not: cells keep caches and logs in them."""
+    if isinstance(value, tuple):
+        return all(map(_is_constant, value))
+    return isinstance(value, _SCALARS) or (
+        type(value) is np.ndarray and value.dtype.kind in "biufc"
+    )
+
+
+def _without_text(value: Any) -> Any:
+    """A global string may be a password, so only its digest is stored."""
+    if isinstance(value, tuple):
+        return describe_value([_without_text(item) for item in value])
+    described = describe_value(value)
+    return f"text {_digest(ascii(described).encode())}" if isinstance(value, str) else described
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
+
+
 def _constants(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {k: v for k, v in values.items() if isinstance(v, bool | int | float | str | np.number)}
+    return {name: value for name, value in values.items() if isinstance(value, _SCALARS)}
 
 
 def _operations(code: CodeType) -> list[Any]:

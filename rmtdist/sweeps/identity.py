@@ -9,7 +9,7 @@ from typing import Any
 from rmtdist.errors import InputError
 from rmtdist.results.provenance import describe, json_safe
 from rmtdist.storage import Location
-from rmtdist.sweeps.fingerprints import describe_function, describe_value
+from rmtdist.sweeps.fingerprints import describe_function, describe_globals, describe_value
 from rmtdist.sweeps.study import Study
 
 _OWN_ATTRIBUTES = ("cell", "cost", "store_id", "later_versions")
@@ -32,6 +32,7 @@ class Identity:
     ) -> None:
         self.path, self.extra = path, json_safe(attrs or {})
         cell = describe_function(study.cell)
+        cell["globals"] = describe_globals(study.cell)
         # A path that has a fingerprint may move: its content is what counts.
         fixed = {
             name: value
@@ -45,7 +46,7 @@ class Identity:
             "seed": study.seed,
             "inputs": describe_value(dict(inputs or {})),
         }
-        self.own = describe("sweep", parameters) | {"cell": cell}
+        self.own: dict[str, Any] = describe("sweep", parameters) | {"cell": cell}
         if taken := sorted(self.extra.keys() & {*self.own, *_OWN_ATTRIBUTES}):
             raise InputError(f"A sweep sets the attribute {taken[0]!r} itself. Rename yours.")
 
@@ -58,7 +59,8 @@ class Identity:
         later = stored.get("later_versions", [])
         if self.own["versions"] not in (stored["versions"], *later):
             stored = {**stored, "later_versions": [*later, self.own["versions"]]}
-        return {**stored, **self.extra}
+        known = self.own["cell"]["globals"] | stored["cell"].get("globals", {})
+        return {**stored, "cell": stored["cell"] | {"globals": known}, **self.extra}
 
     def _differences(self, stored: Mapping[str, Any]) -> Iterator[str]:
         old, new = stored["parameters"], self.own["parameters"]
@@ -69,6 +71,8 @@ class Identity:
         yield from changed("input", old["inputs"], new["inputs"])
         old, new = stored["cell"], self.own["cell"]
         yield from changed("bound value", old["bound"], new["bound"])
+        shared = old.get("globals", {}).keys() & new["globals"].keys()
+        yield from changed("global", *({k: c["globals"][k] for k in shared} for c in (old, new)))
         if old["source"] and new["source"]:
             # Parsed again, because Python's versions print one tree in different ways.
             before, after = (ast.unparse(ast.parse(cell["source"])) for cell in (old, new))

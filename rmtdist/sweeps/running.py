@@ -79,7 +79,12 @@ def sweep(
             with Feed(batch_runner(study, inputs or {}), memory=cap) as feed:
                 _drive(feed, cells, writer, stop)
         if stop.is_set():
-            raise KeyboardInterrupt
+            done = f"{np.count_nonzero(writer.status() == DONE):,} of {study.cells:,} cells"
+            raise KeyboardInterrupt(
+                f"{done} are stored. Run it again to resume."
+                if path is not None
+                else f"{done} were done. With store=, they would have been kept."
+            )
         result = writer.dataset()
     if writer.failures:
         warnings.warn(

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from rmtdist.checks import whole_number
 from rmtdist.errors import InputError
 from rmtdist.redaction import without_secrets
 from rmtdist.results.sweep_labels import Label, Labels, plain_labels
@@ -19,7 +20,7 @@ from rmtdist.results.sweep_layout import RESERVED, check_name, check_size
 Cell = Callable[..., Mapping[str, Any]]
 Grid = Mapping[str, Collection[Any]]
 
-LONGEST_AXIS = 5_000_000
+_LONGEST_AXIS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -38,18 +39,10 @@ class Study:
         for option, value in (("grid", grid), ("fixed", fixed)):
             if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
                 raise InputError(f"{option} must be a dict whose keys name the cell's parameters.")
-        if not _is_integer(repeats) or repeats < 1:
-            raise InputError(f"repeats must be a whole number, 1 or more, not {repeats!r}.")
-        if not _is_integer(seed):
+        if not isinstance(seed, Integral) or isinstance(seed, bool):
             raise InputError(f"seed must be a whole number, not {seed!r}.")
         sizes = {name: _length(name, values) for name, values in grid.items()}
-        sizes["repeat"] = int(repeats)
-        check_size(sizes)
-        if sizes[longest := max(sizes, key=sizes.__getitem__)] > LONGEST_AXIS:
-            raise InputError(
-                f"{longest!r} has {sizes[longest]:,} values, and a dimension holds at most "
-                f"{LONGEST_AXIS:,}. Use fewer values, or do more in each cell."
-            )
+        check_grid(sizes | {"repeat": whole_number("repeats", repeats)})
         if both := sorted(grid.keys() & fixed.keys()):
             raise InputError(f"{both[0]!r} is in both grid and fixed. Take it out of one.")
         _check_signature(cell, [*grid, *fixed])
@@ -65,8 +58,15 @@ class Study:
         return math.prod(self.shape)
 
 
-def _is_integer(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
+def check_grid(sizes: Mapping[str, int]) -> None:
+    """Refuse a grid by the lengths of its axes, before any value is made."""
+    check_size(sizes)
+    for name, size in sizes.items():
+        if size > _LONGEST_AXIS:
+            raise InputError(
+                f"{name!r} has {size:,} values, and a dimension holds at most "
+                f"{_LONGEST_AXIS:,}. Use fewer values, or do more in each cell."
+            )
 
 
 def _length(name: str, values: Any) -> int:

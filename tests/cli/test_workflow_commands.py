@@ -49,6 +49,11 @@ def test_a_dry_run_counts_and_writes_nothing():
     assert plan["seconds"] > 0
 
 
+def test_an_interrupted_run_says_how_to_go_on():
+    Path("cells.py").write_text("def cell(rng, a):\n    raise KeyboardInterrupt\n")
+    assert "0 of 3 cells are stored. Run it again" in rmtdist("run study.toml", 130).stdout
+
+
 def test_failed_cells_give_status_1_and_do_not_stop_other_workflows():
     Path("bad.toml").write_text(WORKFLOW.replace("study", "bad").replace("[1", "[0"))
     bad, good = json.loads(rmtdist("run bad.toml study.toml --json", 1).stdout)

@@ -110,7 +110,8 @@ def test_ctrl_c_keeps_what_is_done_and_does_not_wait_for_the_rest(tmp_path):
     limit = blas_threads()
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        with dask.config.set(num_workers=1), pytest.raises(KeyboardInterrupt):
+        stopped = pytest.raises(KeyboardInterrupt, match="5 of 7 cells are stored")
+        with dask.config.set(num_workers=1), stopped:
             rd.sweep(cell, grid={"a": range(7)}, store=tmp_path / "s")
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
         assert (ran, blas_threads()) == ([0, 1, 2, 3, 4], limit)
@@ -139,6 +140,11 @@ def simulate(costs, *, threads, slowdown=lambda width: 1):
         running.sort(key=lambda item: item[0])
         now, batch, outcome = running.pop(0)
         pacer.finished(batch, outcome)
+
+
+def test_local_workers_meet_ctrl_c_without_a_traceback(workers):
+    rd.sweep(lambda rng: {}, grid={})
+    assert set(workers.run(lambda: signal.getsignal(signal.SIGINT)).values()) == {signal.SIG_DFL}
 
 
 def test_cheap_cells_travel_in_few_batches():

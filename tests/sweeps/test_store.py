@@ -144,6 +144,42 @@ def test_functions_from_one_factory_are_told_apart(store):
         rd.sweep(power(3), grid={"a": [3]}, store=store)
 
 
+NOTEBOOK = """
+import numpy as np
+SCALE, MODE, DATA, UNUSED, runs, log = 2, "secret", np.ones(200), 1, 0, []
+
+def helper(a):
+    return sum(SCALE * a for _ in range(1))
+
+def cell(rng, a):
+    global runs
+    runs += 1
+    log.append(a)
+    return {"y": helper(a) + DATA.sum() + len(MODE)}
+"""
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        ("SCALE = 3", "global SCALE: 2 in the store, 3 now"),
+        ("MODE = 'other'", "global MODE"),
+        ("DATA[150] = 0", "global DATA"),
+        ("def helper(a): return a", "global helper"),
+    ],
+)
+def test_what_a_cell_reads_from_its_notebook_may_not_change(store, edit, message):
+    scope = {"__name__": "__main__"}
+    exec(NOTEBOOK, scope)
+    rd.sweep(scope["cell"], grid={"a": [1]}, store=store)
+    assert "secret" not in (store / "zarr.json").read_text()
+    exec("UNUSED = 2", scope)
+    assert plan_sweep(scope["cell"], grid={"a": [1, 2]}, store=store).left == 1
+    exec(edit, scope)
+    with pytest.raises(InputError, match=message):
+        rd.sweep(scope["cell"], grid={"a": [1, 2]}, store=store)
+
+
 def test_attributes_are_recorded_and_may_change(store):
     rd.sweep(counted, grid={"a": [1]}, store=store, attrs={"workflow": "v1", "figures": [{"x": 1}]})
     rd.sweep(counted, grid={"a": [1]}, store=store, attrs={"workflow": "v2"})

@@ -114,7 +114,7 @@ def test_a_setting_moves_a_parameter_and_its_paths_start_here(write, tmp_path, m
         ("repeats = 1", "figure.trand.x = 'a'", "Did you mean 'trend'"),
         ("linear", "lineer", "grid.ratio: Unknown key 'lineer'. Did you mean 'linear'"),
         ("linear", "log", "above 0"),
-        ("count = 3", "count = 1_000_000_000_000", "grid.ratio.count: It should be less"),
+        ("count = 3", "count = 1_000_000_000_000", "1,000,000,000,000 cells"),
         ("size = 10", "sise = 10", "no parameter 'sise'. Did you mean 'size'"),
         ("size = 10", "", "missing a required argument: 'size'"),
         (":cell", ":cel", "Did you mean 'cell'"),
@@ -147,6 +147,12 @@ def test_a_mistake_is_named_before_any_work(write, tmp_path, old, new, message):
 def test_a_bad_setting_is_explained(write, setting, message):
     with pytest.raises(InputError, match=message):
         run_workflow(write(), overrides=parse_settings([setting]))
+
+
+@pytest.mark.parametrize("setting", ["ratio=0.1,0.2", "size=0,5", "size=False", "size=.5"])
+def test_a_number_is_not_mistyped_into_text(write, setting):
+    with pytest.raises(InputError, match="would become the text"):
+        load_workflows([write()], overrides=parse_settings([setting]))
 
 
 def test_two_workflows_may_not_share_a_store(write):

@@ -99,7 +99,8 @@ def _load(file: Path, quick: bool, overrides: dict[str, Any], memory: Memory) ->
     if isinstance(workflow, SweepWorkflow):
         cell = find_cell(workflow.cell, folder("cell" in given))
     _check(workflow, cell)
-    if not overrides:  # the other size may rely on settings that this run does not have
+    # The other size may rely on settings that this run does not have.
+    if "quick" in full and not overrides:
         with _blaming("At full size" if quick else "With [quick]"):
             other = kind_of(full if quick else small).of(full if quick else small)
             if isinstance(other, SweepWorkflow) and other.cell != document.get("cell"):

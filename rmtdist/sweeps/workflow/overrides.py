@@ -1,5 +1,7 @@
 """Changing a workflow as it is read: its quick size, and the settings of one run."""
 
+import re
+import sys
 import tomllib
 from collections.abc import Iterable, Mapping
 from functools import reduce
@@ -8,11 +10,13 @@ from typing import Any
 from rmtdist.errors import InputError
 from rmtdist.results.provenance import json_safe
 from rmtdist.schema import suggestion
+from rmtdist.sweeps.study import check_grid
 from rmtdist.sweeps.workflow.tables import kind_of
 
 Document = dict[str, Any]
 
 _PARAMETER_TABLES = ("grid", "fixed", "inputs", "options")
+_NEARLY_TOML = r"(?i)true|false|[-+(.]*\d[-+\d.,;:e )]*"
 
 
 def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
@@ -57,10 +61,28 @@ def nested(document: Document, key: str, value: Any) -> Document:
             f"Cannot set {key!r}. {suggestion(path[0], sorted({*keys, *homes}))} "
             f"To add a parameter, write {table}.{key}."
         )
+    if isinstance(value, str):
+        _refuse_mistyped(key, value, reduce(_entry, path, document))
+    elif isinstance(value, range) and path[0] == "grid":
+        check_grid({path[-1]: len(value[: sys.maxsize])})
     value = json_safe(value, text=str) if path[0] != "fixed" else value
     if path[:-1] == ["grid"] and not isinstance(value, list | dict):
         value = [value]
     return reduce(lambda inner, name: {name: inner}, reversed(path), value)
+
+
+def _entry(table: Any, name: str) -> Any:
+    return table.get(name) if isinstance(table, dict) else None
+
+
+def _refuse_mistyped(key: str, text: str, old: Any) -> None:
+    """What is not TOML passes for text, and the text "False" would count as true."""
+    sample = old[0] if isinstance(old, list) and old else old
+    if isinstance(sample, int | float | dict) and re.fullmatch(_NEARLY_TOML, text):
+        raise InputError(
+            f"{key} would become the text {text!r}. Write a list as [10, 20], a fraction as 0.5, "
+            "and a boolean as true or false."
+        )
 
 
 def overridden(document: Document, changes: Mapping[str, Any]) -> Document:

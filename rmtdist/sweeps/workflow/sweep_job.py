@@ -14,23 +14,23 @@ from rmtdist.sweeps.workflow.job import Job, Setting
 from rmtdist.sweeps.workflow.tables import SweepWorkflow
 
 
-def check_sweep(workflow: SweepWorkflow, cell: Any) -> list[str]:
-    """Refuse parameters and figures that do not fit the cell. Returns the figures' names."""
+def check_sweep(workflow: SweepWorkflow, cell: Any) -> None:
+    """Refuse parameters and figures that do not fit the cell."""
     if both := sorted(workflow.inputs.keys() & {*workflow.grid, *workflow.fixed}):
         raise InputError(f"{both[0]!r} is in inputs and also in grid or fixed. Keep one.")
     fixed = workflow.fixed | workflow.inputs
-    study = Study.of(cell, workflow.axes(), fixed, workflow.repeats, workflow.seed)
-    return [spec.name for spec in read_specs(workflow.figure, study.axes)]
+    study = Study.of(cell, workflow.axes, fixed, workflow.repeats, workflow.seed)
+    read_specs(workflow.figure, study.axes)
 
 
 class SweepJob(Job):
     def __init__(self, workflow: SweepWorkflow, setting: Setting, cell: Any) -> None:
         self.setting = setting
-        names = check_sweep(workflow, cell)
+        names = [spec.name for spec in read_specs(workflow.figure)]
         self.figures = figure_files(setting.store, names, setting.formats)
         self._arguments: dict[str, Any] = {
             "cell": cell,
-            "grid": workflow.axes(),
+            "grid": workflow.axes,
             "fixed": workflow.fixed | setting.inputs,
             "repeats": workflow.repeats,
             "seed": workflow.seed,

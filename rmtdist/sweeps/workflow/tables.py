@@ -2,6 +2,7 @@
 
 # ruff: noqa: RUF012  (pydantic copies the defaults)
 
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -11,17 +12,18 @@ from rmtdist.errors import InputError
 from rmtdist.figures.sweep_spec import listed
 from rmtdist.runtime.slurm import SlurmJobs
 from rmtdist.schema import Table
-from rmtdist.sweeps.study import LONGEST_AXIS
+from rmtdist.sweeps.study import check_grid
 
-Ends = Annotated[list[FiniteFloat], Field(min_length=2, max_length=2)]
+End = Annotated[FiniteFloat, Field(gt=-1e300, lt=1e300)]  # so that their distance is finite
+Ends = Annotated[list[End], Field(min_length=2, max_length=2)]
 
 
-class Space(Table):
+class AxisRange(Table):
     """Evenly spaced values of an axis."""
 
     linear: Ends | None = None
     log: Ends | None = None
-    count: int = Field(ge=2, le=LONGEST_AXIS)
+    count: int = Field(ge=2)
     integer: bool = False
 
     @model_validator(mode="after")
@@ -31,6 +33,12 @@ class Space(Table):
         if self.log and min(self.log) <= 0:
             raise InputError("Give log the first and last values, above 0, and not exponents.")
         return self
+
+    @property
+    def most(self) -> int:
+        """A bound on the number of values. Whole numbers that repeat count once."""
+        first, last = self.log or self.linear or []
+        return min(self.count, abs(round(last) - round(first)) + 1) if self.integer else self.count
 
     def values(self) -> list[Any]:
         first, last = self.log or self.linear or []
@@ -70,11 +78,17 @@ class SweepWorkflow(Workflow):
     seed: int = 0
     figure: Any = []
 
+    @cached_property
     def axes(self) -> dict[str, Any]:
-        return {
-            name: Space.of(axis, f"grid.{name}").values() if isinstance(axis, dict) else axis
+        ranges = {
+            name: AxisRange.of(axis, f"grid.{name}")
             for name, axis in self.grid.items()
+            if isinstance(axis, dict)
         }
+        for name, axis in ranges.items():
+            check_grid({name: axis.count})
+        check_grid({name: axis.most for name, axis in ranges.items()} | {"repeat": self.repeats})
+        return self.grid | {name: axis.values() for name, axis in ranges.items()}
 
 
 class MethodWorkflow(Workflow):

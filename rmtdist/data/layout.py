@@ -18,7 +18,7 @@ _SEPARATORS = "\t;|, "  # in order of preference
 _JUDGED_LINES = 200
 _JUDGED_CHARACTERS = 100_000
 _FEWEST_JUDGED_LINES = 20
-_BYTES_A_COLUMN = 3000  # in the parser, and in the frame whose columns are judged
+_BYTES_A_COLUMN = 4000  # in the parser, and in the frame whose columns are judged
 _BYTES_A_CHARACTER = 20  # once a line is split into cells
 _TOO_MANY_FOR_CHANCE = 8
 _is_number = re.compile(LOOKS_NUMERIC).fullmatch
@@ -185,7 +185,7 @@ def _is_header(first: Row, body: list[Row], separator: str, path: Location) -> b
     named = len(words) > len(numeric) / 2 or len(words) == len(whole) == len(numeric) / 2
     if words and (named or names_an_id(first[0])):
         return True
-    texts = [j for j, column in enumerate(columns) if j not in numeric and any(column)]
+    texts = [j for j in set(range(len(columns))) - set(numeric) if any(columns[j])]
     if any(names_an_id(first[j]) and (first[j] or j == 0) for j in texts):
         return True
     if first[0] == "" and all(columns[0]) and len(set(columns[0])) == len(body) and all(first[1:]):
@@ -195,7 +195,7 @@ def _is_header(first: Row, body: list[Row], separator: str, path: Location) -> b
     distinct = len({first[j] for j in whole}) == len(numeric)
     if categories and distinct and not any(first[j] in columns[j] for j in categories):
         return True
-    numbers = [j for j in numeric if j not in words]
+    numbers = sorted(set(numeric) - set(words))
     return _numbers_are_names(
         [first[j] for j in numbers], [[row[j] for j in numbers] for row in body], separator, path
     )

@@ -41,8 +41,8 @@ class PCA(_Decomposition):
     """`rmtdist.pca`. Without ``n_components`` it keeps those that stand out of the noise.
 
     Beside scikit-learn's attributes, fitting sets ``predicted_alignment_``, and ``scale_``, by
-    which the centred columns are divided. The result is exact and X is never changed, so
-    ``svd_solver``, ``copy`` and ``random_state`` have no effect.
+    which the centred columns are divided. The solver is chosen by the shape and run to convergence,
+    and X is never changed, so ``svd_solver``, ``copy`` and ``random_state`` have no effect.
     """
 
     def __init__(

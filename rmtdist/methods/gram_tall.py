@@ -137,7 +137,7 @@ def _block_gram(block: Any) -> tuple[BlockMoments, np.ndarray, np.ndarray]:
     n, p = block.shape
     # Narrow strips stay in the cache. Wide ones would not, and each would add a large matrix.
     height = _STRIP_VALUES // p if 4 * p * p <= _STRIP_VALUES else n
-    gram = sums = 0
+    gram, sums = np.zeros(()), np.zeros(p)
     with np.errstate(all="ignore"):
         for start in range(0, n, height):
             centred = np.subtract(block[start : start + height], moments.mean, dtype=np.float64)

@@ -73,6 +73,8 @@ def pca(
         whole_number("components", components)
     elif components is not None:
         positive_number("components, as a share of the variance,", components, most=1)
+    if count_spikes is False and not isinstance(components, Integral):
+        raise InputError("count_spikes=False needs components, as a whole number. Give one.")
     samples = Samples(open_samples(data, **table_options))
     if samples.n < 2:
         raise InputError("These data have 1 sample, and at least 2 are needed.")
@@ -113,8 +115,12 @@ def pca(
         and f"{(alignments > 0.9).sum():,} should align over 0.9 with the true direction.",
         table_notes(samples, scale=scaled),
     ]
-    asked = {"components": components, "scale": scale, "count_spikes": count_spikes}
-    asked |= {"memory": memory}
+    asked = {
+        "components": components,
+        "scale": scale,
+        "count_spikes": count_spikes,
+        "memory": memory,
+    }
     attrs = describe("pca", asked | recorded_options(table_options)) | {
         **samples.description,
         "scaled": scaled,

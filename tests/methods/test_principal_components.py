@@ -64,6 +64,8 @@ def test_a_few_components_of_a_large_sparse_table_skip_the_count():
     np.testing.assert_allclose(result.eigenvalue, theirs.explained_variance_, rtol=1e-8)
     assert "n_spikes" in result.attrs["withheld"]
     assert rd.pca(spiked(300, 80)[0], 3).n_spikes == 2
+    with pytest.raises(rd.InputError, match="needs components"):
+        rd.pca(rows, 0.5, count_spikes=False)
 
 
 def test_the_bound_that_spares_a_pass_changes_nothing(monkeypatch):

@@ -54,7 +54,7 @@ _HOMES = {
     "total_variation_prox": "solvers.total_variation",
     "transform": "methods.predicting",
 }
-_PACKAGES = ("data", "estimators", "operators", "theory")
+_PACKAGES = ("data", "estimators", "operators", "sweeps", "theory")
 
 __all__ = ["ComputationError", "ConvergenceError", "InputError", "RmtdistError"]
 __all__ += [*_HOMES, *_PACKAGES]

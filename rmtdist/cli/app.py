@@ -1,6 +1,8 @@
 """The commands, and how each way of ending becomes one message and an exit status."""
 
+import atexit
 import functools
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -76,4 +78,5 @@ for _command in (
 def main() -> None:
     # A job scheduler's SIGTERM then cleans up just as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    atexit.register(gc.freeze)  # collecting the libraries' objects at exit outlasts a small job
     app(prog_name="rmtdist")

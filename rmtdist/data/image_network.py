@@ -126,7 +126,7 @@ def keeping_torch_threads() -> Iterator[None]:
 
 def _load(name: str, weights: str | os.PathLike[str] | None) -> Any:
     if weights is not None:
-        weights = Path(weights).expanduser()
+        weights = Path(os.path.expanduser(weights))
         if not weights.is_file():
             raise InputError(f"There is no file of weights at {weights}. Check the path.")
         if not timm.is_model(name):  # timm would ignore the file for a name such as hf-hub:...

@@ -43,6 +43,8 @@ def label_column(frame: pd.DataFrame, table: Table, chosen: str | None, noun: st
         usual = [name for name in rest if str(name).lower() in _USUAL_NAMES]
         repeating = [name for name in rest if name not in unique]
         likely = [repeating, [n for n in repeating if frame[n].nunique() <= len(frame) / 2]]
+        if len(frame) >= 10 and likely[1]:  # Gephi's Label holds names
+            usual = [name for name in usual if name not in unique]
     for candidates in (rest, usual, *likely):
         if len(candidates) == 1:
             return (frame if key is None else frame.set_index(key))[candidates[0]]

@@ -17,7 +17,7 @@ from rmtdist.errors import InputError
 UNKNOWN = -1
 
 _MARKS = UNKNOWN, str(UNKNOWN), ""
-_READING = "variable", "transpose", "index", "columns", "drop"
+_READING = "variable", "transpose", "index", "columns", "drop", "memory"
 
 
 class Known(NamedTuple):

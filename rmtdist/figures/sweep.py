@@ -3,12 +3,12 @@
 import xarray as xr
 from matplotlib.figure import Figure
 
+from rmtdist.checks import suggestion
 from rmtdist.errors import InputError
 from rmtdist.figures.sweep_histogram import draw_histogram
 from rmtdist.figures.sweep_lines import draw_lines
 from rmtdist.figures.sweep_map import draw_map
 from rmtdist.figures.sweep_spec import Histogram, Lines, Map, specs_of
-from rmtdist.schema import suggestion
 
 
 def draw(result: xr.Dataset, name: str | None = None) -> Figure:

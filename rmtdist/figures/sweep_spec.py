@@ -9,9 +9,10 @@ import numpy as np
 import xarray as xr
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat
 
+from rmtdist.checks import suggestion
 from rmtdist.errors import InputError
 from rmtdist.results.sweep_labels import Labels, plain_labels
-from rmtdist.schema import Table, suggestion
+from rmtdist.schema import Table
 
 _OUTPUTS_BY_DEFAULT = 4
 

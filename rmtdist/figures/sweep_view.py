@@ -22,12 +22,12 @@ from matplotlib.ticker import (
     NullLocator,
 )
 
+from rmtdist.checks import suggestion
 from rmtdist.errors import InputError
 from rmtdist.figures import style
 from rmtdist.figures.sweep_spec import Spec
 from rmtdist.results.store import sorted_along_numbers
 from rmtdist.results.sweep_layout import DONE, FAILED, MISSING
-from rmtdist.schema import suggestion
 
 _MOST_PANELS = 24
 _MOST_TICKS = 12

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rmtdist.data import open_samples, split_options
+from rmtdist.data import open_samples
 from rmtdist.errors import InputError
 
-_FOR_COMPLEX = ("labels", "classes", "limit", "missing")
+_FOR_COMPLEX = ("labels", "classes", "limit", "missing", "memory")
 
 
 class Pairs(NamedTuple):
@@ -21,8 +21,6 @@ class Pairs(NamedTuple):
 
 def open_pairs(source: Any, **options: Any) -> Pairs:
     """`open_samples`, which here takes complex arrays, data frames and local .npy files too."""
-    if unknown := split_options(options)[1].keys() - {"scale"}:
-        raise InputError(f"There is no option named {min(unknown)!r}. Check its spelling.")
     array = _complex_array(source)
     if array is None:
         table = open_samples(source, **options)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from rmtdist.checks import one_of, positive_number
-from rmtdist.data import recorded_options
+from rmtdist.checks import one_of, positive_number, refuse_unknown_options
+from rmtdist.data import open_samples, recorded_options
 from rmtdist.errors import InputError
 from rmtdist.methods import covariance_estimates as estimates
 from rmtdist.methods.covariance_rows import Moments, Rows
@@ -89,6 +89,7 @@ def covariance(
         Those of `open_samples`.
     """
     own = {"shrinkage": shrinkage, "alpha": alpha, "tol": tol}
+    refuse_unknown_options(options, covariance, open_samples)
     method = _checked(method, own)
     table = Table(data, memory, scale=scale, **options)
     rows = Rows(table, center=center, own_units=METHODS[method].own_units, history=_history(method))
@@ -116,6 +117,7 @@ def covariance(
 
 def plan_covariance(data: Any, method: str = "auto", **options: Any) -> Plan:
     """What `covariance` would do and need with these arguments."""
+    refuse_unknown_options(options, covariance, open_samples)
     own = {name: options.pop(name, None) for name in covariance.__kwdefaults__ or ()}
     method = _checked(method, {name: own[name] for name in ("shrinkage", "alpha", "tol")})
     table = Table(data, own["memory"], **options)

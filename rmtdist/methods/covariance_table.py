@@ -25,7 +25,7 @@ class Table:
     """A table of samples that has been opened, and not yet read."""
 
     def __init__(self, data: Any, memory: Memory, **options: Any) -> None:
-        opened, self.features, self.is_complex = open_pairs(data, **options)
+        opened, self.features, self.is_complex = open_pairs(data, memory=memory, **options)
         self.samples, self.budget = Samples(opened), Budget.of(memory)
         self.n, self.p = self.samples.n, len(self.features)
         self.dtype = np.dtype(complex if self.is_complex else float)

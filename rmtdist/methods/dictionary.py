@@ -69,7 +69,7 @@ def learn_dictionary(
     tol, most = positive_number("tol", tol, most=1), whole_number("max_passes", max_passes)
     rng = np.random.default_rng(whole_number("seed", seed, least=0))
     given = None if alpha is None else positive_number("alpha", alpha)
-    design, room = _design(open_samples(data, **options), k, memory)
+    design, room = _design(open_samples(data, memory=memory, **options), k, memory)
     (n, p), moments = design.shape, design.samples.moments
     energy = float(np.sum(moments.variance + moments.mean**2))
     if not (moments.maximum > 0).any() if positive else not energy:

@@ -19,6 +19,7 @@ from rmtdist.tiles.kernels import Kernel
 from rmtdist.tiles.neighbors import Nearest, search_tile
 from rmtdist.tiles.profiles import project
 from rmtdist.tiles.rows import Preparation
+from rmtdist.tiles.strips import strips_of
 
 _SPAN = 1024
 
@@ -117,7 +118,7 @@ class Extension:
 
 
 def _runs(rows: Rows) -> list[tuple[slice, Rows]]:
-    places = [slice(start, start + _SPAN) for start in range(0, len(rows.norms), _SPAN)]
+    places = strips_of(len(rows.norms), _SPAN)
     return [(place, rows.at(rows.positions[place])) for place in places]
 
 

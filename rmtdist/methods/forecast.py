@@ -145,7 +145,7 @@ class _Job:
         refuse_unknown_options(given["options"], forecast, open_samples)
         budget = Budget.of(memory)
         budget.require(_BYTES_A_STEP * steps, f"a curve of {steps:,} steps")
-        table, targets = open_with_targets(data, target, **given["options"])
+        table, targets = open_with_targets(data, target, memory=memory, **given["options"])
         if (size := np.abs(targets).max()) and not _TARGET_SIZES[0] < size < _TARGET_SIZES[1]:
             raise InputError(f"The target's size, {size:.3g}, cannot be squared. Change the units.")
         samples = Samples(table)

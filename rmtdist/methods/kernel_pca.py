@@ -46,7 +46,7 @@ def kernel_pca(
         As for `kernel_ridge`.
     """
     selection, kernel_options = split_options(options)
-    table = open_samples(data, **selection)
+    table = open_samples(data, memory=memory, **selection)
     model = KernelModel.of(table, kernel, kernel_options, memory, centered=True)
     asked = vars(model.options) | {"components": components, "tol": tol, "memory": memory}
     n = len(table)

@@ -53,7 +53,7 @@ def kernel_ridge(
     """
     selection, kernel_options = split_options(options)
     alphas, tol = checked_alphas(alpha), None if tol is None else positive_number("tol", tol)
-    table, targets = open_with_targets(data, target, several=True, **selection)
+    table, targets = open_with_targets(data, target, several=True, memory=memory, **selection)
     model = KernelModel.of(table, kernel, kernel_options, memory, centered=bool(intercept))
     fit = kernel_path(model, targets.reshape(len(targets), -1), alphas, tol)
     asked = {"alpha": alpha, "intercept": intercept, "tol": tol, "memory": memory}

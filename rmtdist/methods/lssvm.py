@@ -62,7 +62,7 @@ def lssvm(
     """
     selection, kernel_options = split_options(options)
     alphas, tol = checked_alphas(alpha), None if tol is None else positive_number("tol", tol)
-    table = open_samples(data, labels=labels, **selection)
+    table = open_samples(data, labels=labels, memory=memory, **selection)
     if "truth" not in table.coords:
         raise InputError("Give the labels: a column of the data, a file or an array.")
     codes, classes = pd.factorize(table["truth"].values, sort=True)

@@ -62,7 +62,7 @@ def nmf(
     rng = np.random.default_rng(whole_number("seed", seed, least=0))
     if (components is None) == (atoms is None):
         raise InputError("Give either the number of components to learn, or the atoms to keep.")
-    samples = Samples(open_samples(data, **options))
+    samples = Samples(open_samples(data, memory=memory, **options))
     kept = None if atoms is None else _checked_atoms(atoms, samples)
     k = whole_number("components", components) if kept is None else len(kept)
     design = _design(samples, k, Budget.of(memory))

@@ -75,7 +75,7 @@ def pca(
         positive_number("components, as a share of the variance,", components, most=1)
     if count_spikes is False and not isinstance(components, Integral):
         raise InputError("count_spikes=False needs components, as a whole number. Give one.")
-    samples = Samples(open_samples(data, **table_options))
+    samples = Samples(open_samples(data, memory=memory, **table_options))
     if samples.n < 2:
         raise InputError("These data have 1 sample, and at least 2 are needed.")
     if isinstance(components, Integral) and int(components) > min(samples.n, samples.p):

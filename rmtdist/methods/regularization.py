@@ -96,7 +96,7 @@ def regularization_path(
     least_gap = _LEAST_GAP if tol is None else positive_number("tol", tol, most=1)
     most_passes = _MOST_PASSES if max_passes is None else whole_number("max_passes", max_passes)
     rng = np.random.default_rng(whole_number("seed", seed, least=0))
-    table, targets, classes = _opened(data, target, LOSSES[loss], options)
+    table, targets, classes = _opened(data, target, LOSSES[loss], options | {"memory": memory})
     norm = penalty_of(penalty, groups, parents, table.indexes["feature"])
     levels = _levels(alphas, alpha_ratio, norm, table.shape)
     if solver == "lars" and not (loss == "squared" and isinstance(norm, L1)):

@@ -55,7 +55,7 @@ def ridge(
     """
     refuse_unknown_options(table_options, ridge, open_samples)
     alphas, centered = checked_alphas(alpha), bool(intercept)
-    table, targets = open_with_targets(data, target, several=True, **table_options)
+    table, targets = open_with_targets(data, target, several=True, memory=memory, **table_options)
     options = {"scale": scale, "seed": whole_number("seed", seed, least=0)}
     model = KernelModel.of(table, "linear", options, memory, centered=centered)
     samples, columns = model.samples, targets.reshape(len(targets), -1)

@@ -86,7 +86,7 @@ def fit_labels(
     asked = KernelOptions.of("rbf" if automatic else kernel, kernel_options)
     if asked.punctured:
         raise InputError("Labels need the whole kernel. Leave out keep_kernel and keep_data.")
-    table, labels = open_with_known(data, known, **selection)
+    table, labels = open_with_known(data, known, memory=memory, **selection)
     samples = samples_within(table, memory)
     if not samples.moments.variance.any():
         raise InputError(f"All {samples.n:,} rows are the same, so no label says anything.")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rmtdist.checks import one_of, positive_number, whole_number
+from rmtdist.checks import one_of, positive_number, refuse_unknown_options, whole_number
 from rmtdist.data import open_samples, recorded_options
 from rmtdist.data.table import listing
 from rmtdist.errors import InputError
@@ -66,9 +66,10 @@ def sparse_pca(
     scale
         Give each column unit variance for the loadings too, as the search always does.
     """
+    refuse_unknown_options(table_options, sparse_pca, open_samples)
     _check(components, support, size, threshold, level)
     whole_number("seed", seed, least=0)
-    samples = samples_within(open_samples(data, **table_options), memory)
+    samples = samples_within(open_samples(data, memory=memory, **table_options), memory)
     n, p, varying = samples.n, samples.p, samples.moments.variance > 0
     if n < FEWEST_SAMPLES or varying.sum() < 2:
         raise InputError(

@@ -74,7 +74,7 @@ def spectrum(
         Those of `open_samples`, and with ``kernel`` those of `kernel_matrix`.
     """
     selection, kernel_options = split_options(options)
-    samples = Samples(open_samples(data, **selection))
+    samples = Samples(open_samples(data, memory=memory, **selection))
     if _of_a_kernel(kernel, kernel_options, components):
         from rmtdist.methods.kernel_spectrum import kernel_spectrum
 
@@ -94,7 +94,7 @@ def plan_spectrum(data: Any, **options: Any) -> Plan:
     }
     components = own.pop("components")
     selection, kernel_options = split_options(options)
-    samples = Samples(open_samples(data, **selection))
+    samples = Samples(open_samples(data, memory=own["memory"], **selection))
     if _of_a_kernel(own["kernel"], kernel_options, components):
         from rmtdist.methods.kernel_spectrum import plan_kernel_spectrum
 

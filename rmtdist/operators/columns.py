@@ -18,6 +18,7 @@ from rmtdist.runtime.tasks import Task, stream
 from rmtdist.tiles.correlations import Cleaning
 from rmtdist.tiles.products import DENSE_MULTIPLE
 from rmtdist.tiles.rows import Preparation
+from rmtdist.tiles.strips import strips_of
 
 VALUES_IN_A_BATCH = 2**20
 
@@ -138,8 +139,7 @@ class Columns:
 
 
 def _strips(count: int, length: int) -> list[slice]:
-    step = max(1, VALUES_IN_A_BATCH // length)
-    return [slice(start, start + step) for start in range(0, count, step)]
+    return strips_of(count, max(1, VALUES_IN_A_BATCH // length))
 
 
 def _taken(group: Group, positions: np.ndarray) -> np.ndarray:

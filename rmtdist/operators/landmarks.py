@@ -25,6 +25,7 @@ from rmtdist.runtime.tasks import Task, compute, persist, stream
 from rmtdist.tiles.kernels import rbf_remainder
 from rmtdist.tiles.products import thin_product
 from rmtdist.tiles.rows import Preparation
+from rmtdist.tiles.strips import strips_of
 
 if TYPE_CHECKING:
     from dask.array import Array
@@ -248,7 +249,7 @@ def _strips(group: Group, columns: tuple[np.ndarray | Stored, ...]) -> list[_Str
     rows = group.open()
     blocks, heights = [rows.values, *map(loaded, columns)], np.exp(-rows.norms)
     step = max(_STRIP_BYTES // sum(block[0].nbytes for block in blocks), 256)
-    return [_Strip(slice(i, i + step), heights, blocks) for i in range(0, len(heights), step)]
+    return [_Strip(part, heights, blocks) for part in strips_of(len(heights), step)]
 
 
 def _times(weights: np.ndarray, group: Group, *columns: Any) -> np.ndarray:

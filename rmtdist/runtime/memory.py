@@ -90,6 +90,9 @@ class Budget:
 def _default_limit(resident: int) -> int:
     available = psutil.virtual_memory().available
     available = min(available, _container_limit() - resident)
+    process = _process(os.getpid())
+    if psutil.LINUX and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+        available = min(available, cap - process.memory_info().vms)  # ulimit -v
     return resident + int(_SHARE_OF_AVAILABLE * available)
 
 

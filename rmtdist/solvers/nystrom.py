@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import eigh, lapack, solve_triangular
 
 from rmtdist.solvers.thin import combinations, overlaps
+from rmtdist.tiles.strips import strips_of
 
 _STRIP = 2048
 _ROUNDING_UNITS = 30
@@ -41,7 +42,7 @@ class Nystrom:
     ) -> None:
         n, dtype = len(diagonal), diagonal.dtype
         self.centered, self._rounding = centered, _ROUNDING_UNITS * np.finfo(dtype).eps
-        self._strips = [slice(start, start + _STRIP) for start in range(0, n, _STRIP)]
+        self._strips = strips_of(n, _STRIP)
         self._missed = diagonal.astype(np.float64)
         factor, pivots = self._grown(np.empty((count, n), dtype), columns, least_shift, rng)
         self.definite = bool(self._missed.min() >= _CLEARLY_NEGATIVE * abs(diagonal).mean())

@@ -8,6 +8,7 @@ import numpy as np
 
 from rmtdist.runtime.scheduler import local_threads
 from rmtdist.runtime.tasks import Task, compute
+from rmtdist.tiles.strips import strips_of
 
 _VALUES_IN_A_STRIP = 131_072
 _STRIPS_IN_A_TASK = 8
@@ -49,7 +50,7 @@ def residual_norms(
 
 def _summed(of_strip: Callable[[slice], Any], block: np.ndarray) -> Any:
     step = max(_VALUES_IN_A_STRIP // block.shape[1], 256)
-    strips = [slice(start, start + step) for start in range(0, len(block), step)]
+    strips = strips_of(len(block), step)
     count = min(-(-len(strips) // _STRIPS_IN_A_TASK), local_threads())
     tasks = [Task(partial(sum, map(of_strip, strips[i::count]))) for i in range(count)]
     return sum(compute(tasks, local=True))

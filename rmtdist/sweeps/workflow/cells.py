@@ -1,6 +1,7 @@
 """Finding the function that a workflow names, in a form that worker processes can receive."""
 
 import hashlib
+import os
 import sys
 import traceback
 from importlib import import_module
@@ -9,8 +10,8 @@ from types import ModuleType
 
 import cloudpickle
 
+from rmtdist.checks import suggestion
 from rmtdist.errors import InputError
-from rmtdist.schema import suggestion
 from rmtdist.sweeps.study import Cell
 
 
@@ -19,7 +20,7 @@ def find_cell(reference: str, folder: Path) -> Cell:
     where, _, name = reference.rpartition(":")
     if not where or not name.isidentifier():
         raise InputError(f"cell must be module:function or file.py:function; got {reference!r}.")
-    file = folder / Path(where if where.endswith(".py") else f"{where}.py").expanduser()
+    file = folder / os.path.expanduser(where if where.endswith(".py") else f"{where}.py")
     if where.endswith(".py") and not file.is_file():
         others = (other.name for other in file.parent.glob("*.py"))
         raise InputError(f"The cell's file {file} does not exist. {suggestion(file.name, others)}")

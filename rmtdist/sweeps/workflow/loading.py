@@ -60,7 +60,9 @@ def load_workflows(
         with _blaming(f"{path}"):
             if is_url(path):
                 raise InputError("A workflow must be a local file. Download it first.")
-            job = _load(Path(path).expanduser().absolute(), quick, dict(overrides or {}), memory)
+            job = _load(
+                Path(os.path.expanduser(path)).absolute(), quick, dict(overrides or {}), memory
+            )
             for target in (job.setting.store, *(figure.path for figure in job.figures)):
                 place = os.path.realpath(target) if isinstance(target, Path) else str(target)
                 if (other := writers.setdefault(place, path)) is not path:

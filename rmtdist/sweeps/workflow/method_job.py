@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
+from rmtdist.checks import suggestion
 from rmtdist.errors import InputError
 from rmtdist.figures.files import figure_files
 from rmtdist.results import open_results, save_results
@@ -16,7 +17,6 @@ from rmtdist.results.provenance import json_safe
 from rmtdist.results.store import stored_attributes
 from rmtdist.results.uploading import whole_copy
 from rmtdist.runtime.plan import Plan
-from rmtdist.schema import suggestion
 from rmtdist.storage import is_taken, is_url
 from rmtdist.sweeps.identity import changed, refusal
 from rmtdist.sweeps.workflow.job import Job, Setting

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from functools import reduce
 from typing import Any
 
+from rmtdist.checks import suggestion
 from rmtdist.errors import InputError
 from rmtdist.results.provenance import json_safe
-from rmtdist.schema import suggestion
 from rmtdist.sweeps.study import check_grid
 from rmtdist.sweeps.workflow.tables import kind_of
 

@@ -156,6 +156,9 @@ BENCHMARKS = {
         mean_alignment,
         {
             "rmtdist": Side(partial(by_sweep, "puncturing", {"n": N, "p": P})),
+            "rmtdist, 2 workers": Side(
+                partial(by_sweep, "puncturing", {"n": N, "p": P}), None, two_workers
+            ),
             "NumPy under joblib": Side(partial(by_joblib, dense_puncturing), 5),
         },
     ),

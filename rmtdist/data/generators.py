@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, DTypeLike
 
+from rmtdist.checks import whole_number
 from rmtdist.data.chunks import chunk_rows, lazy_blocks, lazy_rows, row_edges
 from rmtdist.data.opening import open_samples
 from rmtdist.data.table import Table, as_data_array, listing
@@ -297,5 +298,5 @@ def _checked_strengths(model: str, strength: float | Sequence[float], most: int)
 
 def _check_sizes(**sizes: int | None) -> None:
     for name, size in sizes.items():
-        if size is not None and (not isinstance(size, Integral) or size < 1):
-            raise InputError(f"{name} must be a whole number of at least 1, not {size!r}.")
+        if size is not None:
+            whole_number(name, size)

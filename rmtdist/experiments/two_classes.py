@@ -6,35 +6,22 @@ import numpy as np
 
 from rmtdist.operators import Operator, kernel_matrix
 from rmtdist.solvers import eigenpairs
+from rmtdist.tiles.normals import standard_normal
 
 # A residual this small moves an alignment far less than the next draw would.
 _TOLERANCE = 1e-2
-_VALUES_IN_CACHE = 2**15
 
 
 def draw_classes(
     rng: np.random.Generator, n: int, p: int, strength: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows ±μ plus noise, and their signs: the model of `gaussian_mixture`, drawn for speed."""
-    samples, signs = _normal(rng, n * p).reshape(n, p), np.resize([1.0, -1.0], n)
+    samples, signs = standard_normal(rng, n * p).reshape(n, p), np.resize([1.0, -1.0], n)
     # The noise and the masks favour no row and no column, so neither need be shuffled.
     entry = np.float32(np.sqrt(strength / p))
     samples[0::2] += entry
     samples[1::2] -= entry
     return samples, signs
-
-
-def _normal(rng: np.random.Generator, count: int) -> np.ndarray:
-    """Box and Muller's transform, which vectorises: NumPy's own draws take four times as long."""
-    values = np.empty(count + count % 2, np.float32)
-    for start in range(0, len(values), _VALUES_IN_CACHE):
-        first, second = values[start : start + _VALUES_IN_CACHE].reshape(2, -1)
-        bits = rng.bit_generator.random_raw(len(first)).view(np.uint32)
-        level, turn = ((bits.astype(np.float32) + 0.5) * 2.0**-32).reshape(2, -1)
-        radius, angle = np.sqrt(-2 * np.log(level)), 2 * np.pi * turn
-        np.multiply(radius, np.cos(angle), out=first)
-        np.multiply(radius, np.sin(angle), out=second)
-    return values[:count]
 
 
 def linear_kernel(rng: np.random.Generator, samples: np.ndarray, **puncturing: Any) -> Operator:

@@ -16,6 +16,7 @@ from rmtdist.runtime.tasks import Task, compute, stream
 from rmtdist.solvers.tall import grams
 from rmtdist.tiles.graph_rows import add_weights_between, update_memberships
 from rmtdist.tiles.products import VECTOR_MULTIPLE
+from rmtdist.tiles.strips import strips_of
 
 _SETTLED_CHANGE = 0.05
 _MOST_SOLVES = 8
@@ -126,8 +127,7 @@ def _refined(network: Network, labels: np.ndarray, k: int, *, alike: bool) -> np
     memberships = np.zeros((n, k + -k % VECTOR_MULTIPLE), np.float32)
     memberships[np.arange(n), labels] = 1
     terms = np.zeros((2 * k + 1, memberships.shape[1]), np.float32)
-    step = max(_VALUES_IN_A_TASK // k, 1)
-    parts = [slice(start, start + step) for start in range(0, n, step)]
+    parts = strips_of(n, _VALUES_IN_A_TASK // k)
     for _ in range(_REFINEMENTS):
         scores = network.operator.multiply(memberships)
         if network.graph.weighted:

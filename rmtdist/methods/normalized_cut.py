@@ -139,7 +139,9 @@ def _smoothest(
 
 def _best_threshold(operator: Operator, degrees: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """The side of each node, for the best of a coarse grid of thresholds and finer ones near it."""
-    levels = np.unique(vector[degrees > 0])
+    levels, level_of = np.unique_inverse(vector[degrees > 0])
+    volumes = np.bincount(level_of, degrees[degrees > 0])
+    below, above = np.cumsum(volumes), np.cumsum(volumes[::-1])[::-1]
     last = len(levels) - 2
     by_rank = np.linspace(0, last, _FIRST_THRESHOLDS)
     by_value = levels.searchsorted(np.linspace(levels[0], levels[-1], _FIRST_THRESHOLDS), "right")
@@ -150,9 +152,7 @@ def _best_threshold(operator: Operator, degrees: np.ndarray, vector: np.ndarray)
     for _ in range(1 + _ZOOMS):
         ranks = np.setdiff1d(fresh.round().astype(int), [*scores])
         cuts = _cuts(operator, vector, levels[ranks], np.less_equal)
-        for rank, cut in zip(ranks, cuts, strict=True):
-            below = vector <= levels[rank]
-            scores[rank] = cut / (degrees @ below) + cut / (degrees @ ~below)
+        scores.update(zip(ranks, cuts / below[ranks] + cuts / above[ranks + 1], strict=True))
         tried = sorted(scores)
         best = int(np.argmin([scores[rank] for rank in tried]))
         around = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]

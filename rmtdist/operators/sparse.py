@@ -19,7 +19,7 @@ from rmtdist.runtime.relay import Relay
 from rmtdist.runtime.scheduler import current_crew, local_threads
 from rmtdist.runtime.tasks import Task, compute, persist
 from rmtdist.tiles.compressed_rows import multiply_rows
-from rmtdist.tiles.lanes import aligned_empty
+from rmtdist.tiles.lanes import LANE_BYTES, aligned_empty
 from rmtdist.tiles.products import packed
 from rmtdist.tiles.vectors import scaled_rows
 
@@ -152,7 +152,8 @@ class SparseOperator(Operator):
 
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
         padded = packed(vectors, self.dtype, self.n)
-        padded = scaled_rows(self._scale, padded) if self._scaled else padded
+        if self._scaled or padded.ctypes.data % LANE_BYTES:  # no row may straddle two cache lines
+            padded = scaled_rows(self._scale, padded)
         product = self._panels.multiply(self._scale, padded)
         return product[:, : vectors.shape[1]].astype(vectors.dtype, copy=False)
 

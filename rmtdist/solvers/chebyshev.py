@@ -22,7 +22,9 @@ _ROUNDS_ON_TRUST = 4
 _HIGHEST_DEGREE = 2000
 _SHORT_RUN, _MOST_SHORT_RUNS = 20, 20  # outliers far above the k-th value keep every run short
 _LOG_LARGEST_GROWTH = 40.0  # float32 ends at e^88, and Gram matrices are summed in float64
-_LOG_LARGEST_IMBALANCE = 7.0  # by which the top may outgrow the k-th, before rounding hurts that
+_STILL_NOISE = 0.2  # a vector with a larger residual is mostly made of the bulk
+# By which the top may outgrow the k-th before rounding hurts that, by whether that is still noise.
+_LOG_LARGEST_IMBALANCE = {False: 7.0, True: 9.0}
 
 
 def by_chebyshev(
@@ -76,12 +78,14 @@ def _iterate(
             # Off the guess by an odd amount, lest a wanted value in it fall on a root.
             edge = guess - 0.00317 * (guess - low)
             cut = edge if width == k else max(cut, edge)
-        degree = _degree(problem, values, errors, low, cut)
+        noisy = bool(bulk and history[-1] > _STILL_NOISE)
+        degree = _degree(problem, values, errors, low, cut, noisy)
         short_runs += degree < _SHORT_RUN
-        # The polynomial that stays within ±1 on [low, cut], by its three-term recurrence.
+        # The polynomial that stays within ±1 on [low, cut], by its three-term recurrence. Against
+        # a random matrix's bulk, which thins out at its edges, the second kind gains twice as much.
         middle, slope = (cut + low) / 2, 4 / (cut - low)
         previous, block = block, images
-        recur(block, previous, previous, slope / 2, middle, 0)
+        recur(block, previous, previous, slope if noisy else slope / 2, middle, 0)
         if isinstance(operator, SparseOperator) and operator.recurs_in_place:
             problem.passes += degree - 1
             sign = -1 if problem.which == "smallest" else 1
@@ -133,7 +137,7 @@ def _cut(values: np.ndarray, errors: np.ndarray, k: int, low: float) -> float:
 
 
 def _degree(
-    problem: Problem, values: np.ndarray, errors: np.ndarray, low: float, cut: float
+    problem: Problem, values: np.ndarray, errors: np.ndarray, low: float, cut: float, noisy: bool
 ) -> int:
     def rate(value: np.ndarray) -> np.ndarray:
         return np.arccosh(1 + 2 * np.maximum(value - cut, 0) / (cut - low)) + 1e-9
@@ -143,7 +147,7 @@ def _degree(
     # A run of degree m gains cosh(m · rate), which is half the exponential. The rest is to spare.
     needed = math.log(3 * errors[:k].max() / (problem.tol * norm)) / last + 1
     # The better a leading vector is known, the less of it the others hold, to swamp them.
-    imbalance = _LOG_LARGEST_IMBALANCE - np.log(np.clip(errors[:k] / norm, 1e-3, 1))
+    imbalance = _LOG_LARGEST_IMBALANCE[noisy] - np.log(np.clip(errors[:k] / norm, 1e-3, 1))
     safe = min(_LOG_LARGEST_GROWTH / rates.max(), (imbalance / (rates - last + 1e-9)).min())
     # Early intervals are poor, so no run is much longer than all those before it.
     longest = min(_FIRST_DEGREE + problem.passes, _HIGHEST_DEGREE, problem.limit - problem.passes)

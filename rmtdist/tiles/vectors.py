@@ -57,38 +57,37 @@ def add_low_rank(
 ) -> None:
     """Add ``columns diag(weights) columnsᵀ vectors``."""
     if columns.shape[1] <= 4 and (width := _in_lanes(vectors, total)):
-        for column, weight in zip(columns.T, weights, strict=True):
-            _add_rank_one(column.astype(total.dtype), weight, vectors, total, width)
+        _add_few(
+            np.require(columns, total.dtype, ["C", "W"]), np.array(weights), vectors, total, width
+        )
     else:
         total += np.dot(columns, weights[:, None] * (columns.T @ vectors))
 
 
 @compiled
-def _add_rank_one(
-    column: np.ndarray, weight: float, vectors: np.ndarray, total: np.ndarray, width: Width
+def _add_few(
+    columns: np.ndarray, weights: np.ndarray, vectors: np.ndarray, total: np.ndarray, width: Width
 ) -> None:
-    n, count = vectors.shape
-    part = np.empty(len(width), total.dtype)
-    for c in range(0, count, len(width)):
-        overlaps = np.zeros(len(width))
-        for start in range(0, n, _SHORT_SUM):
-            sums = zeros(total, width)
-            for i in range(start, min(start + _SHORT_SUM, n)):
-                sums = multiply_add(
-                    spread(column, i, width), load(vectors, i * count + c, width), sums
-                )
-            store(part, 0, sums)
-            for lane in range(len(width)):
-                overlaps[lane] += weight * part[lane]
-        for lane in range(len(width)):
-            part[lane] = overlaps[lane]
-        for i in range(n):
-            before = load(total, i * count + c, width)
-            store(
-                total,
-                i * count + c,
-                multiply_add(spread(column, i, width), load(part, 0, width), before),
-            )
+    (n, count), rank = vectors.shape, len(weights)
+    overlaps, part = np.zeros((rank, count)), np.empty((rank, count), total.dtype)
+    for start in range(0, n, _SHORT_SUM):
+        for j in range(rank):
+            for c in range(0, count, len(width)):
+                sums = zeros(total, width)
+                for i in range(start, min(start + _SHORT_SUM, n)):
+                    entry = spread(columns, i * rank + j, width)
+                    sums = multiply_add(entry, load(vectors, i * count + c, width), sums)
+                store(part, j * count + c, sums)
+            for c in range(count):
+                overlaps[j, c] += weights[j] * part[j, c]
+    part = overlaps.astype(total.dtype)
+    for start in range(0, n, _SHORT_SUM):
+        for j in range(rank):
+            for c in range(0, count, len(width)):
+                overlap = load(part, j * count + c, width)
+                for i in range(start, min(start + _SHORT_SUM, n)):
+                    entry, at = spread(columns, i * rank + j, width), i * count + c
+                    store(total, at, multiply_add(entry, overlap, load(total, at, width)))
 
 
 def residual_norms(block: np.ndarray, images: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -107,7 +107,7 @@ def test_outlier_is_where_theory_puts_it(model, location, alignment):
         (lambda: spiked_model("wigner", 9, 3, strength=1), "'covariance'"),
         (lambda: spiked_model("gram", 9, 3, strength=-2), "at least -1"),
         (lambda: spiked_model("gram", 9, 2, strength=[1, 2, 3]), "between 1 and 2"),
-        (lambda: example_table("mnist"), "'digits'"),
+        (lambda: example_table("mnist"), "digits"),
     ],
 )
 def test_bad_arguments_are_refused(call, message):

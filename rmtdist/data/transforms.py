@@ -20,10 +20,10 @@ _DATE_FORMATS = (
         f"{first}{mark}{second}{mark}{year}{time}"
         for time in ("", " %H:%M", " %H:%M:%S")
         for mark in "/.- "
-        for first, second in (("%d", "%m"), ("%m", "%d"), ("%d", "%b"))
+        for first, second in (("%d", "%m"), ("%m", "%d"), ("%d", "%b"), ("%d", "%B"))
         for year in ("%Y", "%y")
     ),
-    "%b %d, %Y",
+    *(form.format(month) for form in ("{} %d, %Y", "{} %Y") for month in ("%b", "%B")),
 )
 
 
@@ -39,7 +39,9 @@ def log_returns(table: Table, *, allow_missing: bool) -> Table:
     # Counted now, since one missing price leaves two returns missing.
     if not allow_missing and (found := find(prices, np.isnan)).count:
         raise missing_values(found.count, found.first)
-    down = _newest_first(table.ids)
+    down = _newest_first(ids := table.ids)
+    if ids is not None and ids.dtype.kind in "iuf" and table.set_aside.get(str(ids.name)) == "date":
+        down = ids.is_monotonic_decreasing  # 20240131, or a spreadsheet's serial numbers
     across = _newest_first(table.names) if down is None else None
     if prices.shape[across is not None] < 2:
         raise InputError("log-returns needs at least two prices in each series.")

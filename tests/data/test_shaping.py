@@ -254,3 +254,13 @@ def test_transposing_and_transforming_never_hold_the_table(tmp_path, monkeypatch
     tracemalloc.stop()
     assert_allclose(sums, np.log(values).sum(axis=0))
     assert peak < values.nbytes / 2
+
+
+@pytest.mark.parametrize("spelling", ["%Y%m%d", "%b %Y", "%d %B %Y", '"%B %d, %Y"'])
+@pytest.mark.parametrize("direction", [1, -1])
+def test_returns_run_forward_in_time_however_dates_are_spelt(tmp_path, spelling, direction):
+    dates = pd.date_range("2020-01-01", periods=30, freq="MS").strftime(spelling)
+    lines = [f"{date},{1.5**i},{2.5 * 0.9**i}" for i, date in enumerate(dates)]
+    (path := tmp_path / "prices.csv").write_text("\n".join(["Date,up,down", *lines[::direction]]))
+    returns = open_samples(path, transform="log-returns").to_numpy()
+    assert returns == pytest.approx(np.log([[1.5, 0.9]] * 29))

@@ -1,5 +1,7 @@
 """Choosing the figure for a result, and writing it to a file."""
 
+from __future__ import annotations  # so that reading a signature does not need Matplotlib
+
 import os
 from importlib import import_module
 from pathlib import Path

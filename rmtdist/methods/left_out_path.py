@@ -5,11 +5,16 @@ very uneven ones, and it then chooses to interpolate. So some rows get their own
 ratio of the two scores on them corrects the score on all. With every row, that is exact.
 """
 
+from contextlib import nullcontext
+from functools import partial
+
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from scipy.linalg import eigh, solve_triangular
 
 from rmtdist.methods.ridge_path import RidgePath
+from rmtdist.runtime.tasks import Task, stream
+from rmtdist.runtime.threads import single_threaded_blas
 from rmtdist.solvers.banded import Banded
 
 _LARGEST_TO_DIAGONALISE = 1500
@@ -98,9 +103,12 @@ def _solved(
     if graded or len(matrix) > _LARGEST_TO_DIAGONALISE:
         banded = _ProbedBand(matrix, len(matrix) if graded else None)
         right, probes = banded.rotated(right), banded.rotated(probes)
-        solutions, unspent = zip(*(banded.solve(alpha, right) for alpha in alphas), strict=True)
+        with nullcontext() if graded else single_threaded_blas():
+            solutions, unspent = zip(*(banded.solve(alpha, right) for alpha in alphas), strict=True)
         together = banded.rotated(np.hstack(solutions), back=True)
-        forms = np.array([banded.forms(alpha, probes) for alpha in alphas])
+        tasks = [Task(partial(banded.forms, alpha, probes)) for alpha in alphas]
+        wave = 1 if graded else None  # its factor is as large as the matrix
+        forms = np.array([*stream(tasks, title="Scoring the penalties", wave=wave, local=True)])
         return (
             together.reshape(len(right), len(alphas), -1).swapaxes(0, 1),
             np.array(unspent),

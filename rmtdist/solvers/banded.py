@@ -5,9 +5,15 @@ operations are matrix products. LAPACK's reduction to three diagonals does half 
 speed of memory, and an eigendecomposition needs room for three matrices.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from scipy.linalg import lapack
 
+from rmtdist.runtime.scheduler import local_threads
+from rmtdist.runtime.tasks import Task, compute
+from rmtdist.runtime.threads import single_threaded_blas
 from rmtdist.tiles.strips import strips_of
 
 _WIDEST_BAND = 128
@@ -22,7 +28,10 @@ class Banded:
         side = len(matrix)
         self._matrix = matrix = matrix if matrix.flags.c_contiguous else matrix.T
         self._width = width = min(width or min(max(side // 32, 8), _WIDEST_BAND), side - 1)
-        self._factors = {top: self._reduce(top) for top in range(width, side - 1, max(width, 1))}
+        # NumPy's BLAS and SciPy's each spin their idle threads, against the other's busy ones.
+        with single_threaded_blas():
+            tops = range(width, side - 1, max(width, 1))
+            self._factors = {top: self._reduce(top) for top in tops}
         self._band = np.zeros((width + 1, side), order="F")
         for offset in range(width + 1):
             self._band[offset, : side - offset] = matrix.diagonal(-offset)
@@ -30,10 +39,14 @@ class Banded:
     def rotated(self, vectors: np.ndarray, *, back: bool = False) -> np.ndarray:
         """``Qᵀ vectors``, or with ``back``, ``Q vectors``."""
         vectors = np.array(vectors, np.float64)
-        for top in sorted(self._factors, reverse=back):
-            reflectors, factor = self._reflectors(top), self._factors[top]
-            overlap = reflectors.T @ vectors[top:]
-            vectors[top:] -= reflectors @ ((factor if back else factor.T) @ overlap)
+
+        def rotate(columns: slice) -> None:
+            for top in sorted(self._factors, reverse=back):
+                reflectors, factor = self._reflectors(top), self._factors[top]
+                overlap = reflectors.T @ vectors[top:, columns]
+                vectors[top:, columns] -= reflectors @ ((factor if back else factor.T) @ overlap)
+
+        _on_every_thread(rotate, strips_of(vectors.shape[1], _STRIP))
         return vectors
 
     def solve(self, shift: float, right: np.ndarray) -> tuple[np.ndarray, float]:
@@ -61,16 +74,27 @@ class Banded:
         panel, rest = self._matrix[top:, top - self._width : top], self._matrix[top:, top:]
         panel[:], factor, _ = lapack.dgeqrt(min(panel.shape), panel)
         reflectors = self._reflectors(top)
-        weighted, image = reflectors @ factor, np.zeros(reflectors.shape)
+        weighted, image = reflectors @ factor, np.empty(reflectors.shape)
         # Only the lower triangle is kept up, a strip of rows at a time.
         strips = strips_of(len(rest), _STRIP)
-        for rows in strips:
-            corner, beside = np.tril(rest[rows, rows]), rest[rows, : rows.start]
-            image[rows] += (corner + np.tril(corner, -1).T) @ weighted[rows]
-            image[rows] += beside @ weighted[: rows.start]
-            image[: rows.start] += beside.T @ weighted[rows]
+
+        def multiply(rows: slice) -> None:
+            corner = np.tril(rest[rows, rows])
+            image[rows] = (corner + np.tril(corner, -1).T) @ weighted[rows]
+            image[rows] += rest[rows, : rows.start] @ weighted[: rows.start]
+            image[rows] += rest[rows.stop :, rows].T @ weighted[rows.stop :]
+
+        def update(rows: slice) -> None:
+            rest[rows, : rows.stop] -= left[rows] @ right[: rows.stop].T
+
+        _on_every_thread(multiply, strips)
         image -= reflectors @ (0.5 * (weighted.T @ image))
         left, right = np.hstack([reflectors, image]), np.hstack([image, reflectors])
-        for rows in strips:
-            rest[rows, : rows.stop] -= left[rows] @ right[: rows.stop].T
+        _on_every_thread(update, strips)
         return factor
+
+
+def _on_every_thread(function: Callable[[slice], None], parts: list[slice]) -> None:
+    threads = min(local_threads(), len(parts))
+    shares = [map(function, parts[i::threads]) for i in range(threads)]
+    compute([Task(partial(list, share)) for share in shares], local=True)

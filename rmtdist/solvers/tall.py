@@ -8,6 +8,7 @@ import numpy as np
 
 from rmtdist.runtime.scheduler import local_threads
 from rmtdist.runtime.tasks import Task, compute
+from rmtdist.tiles.narrow import column_products, combine_columns
 from rmtdist.tiles.strips import strips_of
 
 _VALUES_IN_A_STRIP = 131_072
@@ -18,8 +19,7 @@ def grams(block: np.ndarray, *others: np.ndarray) -> np.ndarray:
     """``blockᵀ`` times itself and each other block."""
 
     def of_strip(rows: slice) -> np.ndarray:
-        left = block[rows].astype(np.float64)
-        return np.array([left.T @ right[rows].astype(np.float64) for right in (block, *others)])
+        return np.array([column_products(block[rows], right[rows]) for right in (block, *others)])
 
     return _summed(of_strip, block)
 
@@ -28,24 +28,11 @@ def rotate(block: np.ndarray, rotation: np.ndarray, out: np.ndarray) -> np.ndarr
     """``block @ rotation``, into ``out``, which may be the block itself."""
 
     def of_strip(rows: slice) -> int:
-        out[rows] = block[rows] @ rotation
+        combine_columns(block[rows], rotation, out[rows])
         return 0
 
     _summed(of_strip, block)
     return out
-
-
-def residual_norms(
-    block: np.ndarray, images: np.ndarray, rotation: np.ndarray, values: np.ndarray
-) -> np.ndarray:
-    """The norms of the columns of ``images @ rotation - block @ rotation @ diag(values)``."""
-    scaled = rotation * values
-
-    def of_strip(rows: slice) -> np.ndarray:
-        errors = rotation.T @ images[rows].T - scaled.T @ block[rows].T
-        return np.vecdot(errors, errors)
-
-    return np.sqrt(_summed(of_strip, block))
 
 
 def _summed(of_strip: Callable[[slice], Any], block: np.ndarray) -> Any:

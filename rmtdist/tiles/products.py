@@ -28,7 +28,6 @@ VECTOR_MULTIPLE = 4
 DENSE_MULTIPLE = 16
 """Both sides of a kernel's tile are multiples of this, so that its rows start on cache lines."""
 
-_ENTRIES_AHEAD = 160
 _STRIP = 16  # rows that stay in cache while each four vectors visit them
 
 
@@ -185,40 +184,3 @@ def _block_sparse(
 def _add(totals: np.ndarray, sums: np.ndarray) -> None:
     for i in range(len(sums)):
         totals[i] += sums[i]
-
-
-def multiply_rows(
-    offsets: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray | None,
-    factors: np.ndarray,
-    vectors: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """``out = diag(factors) rows vectors`` for compressed sparse rows. No ``values`` means ones."""
-    width = widest(out.dtype, out.shape[1])
-    _compressed_rows(offsets, columns, values, factors, vectors, out, width)
-
-
-@compiled
-def _compressed_rows(
-    offsets: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray | None,
-    factors: np.ndarray,
-    vectors: np.ndarray,
-    out: np.ndarray,
-    width: Width,
-) -> None:
-    count, last = vectors.shape[1], len(columns) - 1
-    nothing, one = zeros(out, width), spread(np.ones(1, out.dtype), 0, width)
-    for i in range(len(out)):
-        for c in range(0, count, len(width)):
-            total = nothing
-            for t in range(offsets[i], offsets[i + 1]):
-                # The rows of a large graph's vectors are far apart, and slow to arrive.
-                prefetch(vectors, columns[np.uint64(min(t + _ENTRIES_AHEAD, last))] * count + c)
-                vector = load(vectors, columns[np.uint64(t)] * count + c, width)
-                value = one if values is None else spread(values, t, width)
-                total = multiply_add(value, vector, total)
-            store(out, i * count + c, multiply_add(spread(factors, i, width), total, nothing))

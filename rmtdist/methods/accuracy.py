@@ -21,8 +21,10 @@ from rmtdist.solvers.overlap import Overlap, SampledRows, estimate_overlap
 
 _FLOPS_OUT_OF_REACH = 2e14  # a quarter of an hour on two cores
 _SHARE_WORTH_SAMPLING = 1 / 6  # the exact kernel takes half of the entries
-_FEWEST_ROWS, _USUAL_ROWS, _MOST_ROWS = 96, 256, 8192
-_MOST_ROWS_FOR_THE_NORM = 2048
+_FEWEST_ROWS, _USUAL_ROWS, _MOST_ROWS = 96, 192, 8192
+_ROWS_FOR_THE_NORM, _MOST_ROWS_FOR_THE_NORM = 256, 2048
+_ROWS_FOR_A_START, _STEPS_FOR_A_START = 768, 4
+_NOISE_IN_A_START = 0.1
 _MOST_STEPS = 40
 _SOLVER_SHARE = 0.1  # of the shortfall that is allowed
 _NEGLIGIBLE = 1e-6
@@ -118,14 +120,13 @@ def approximate(
     most = min(factor.most_columns, _MOST_ROWS, int(_SHARE_WORTH_SAMPLING * n))
     with single_threaded_blas(), stage("Approximating the kernel") as advance:
         norms = factor.squared_norms()
-        start = rng.standard_normal((n, _width(k)), np.float32)
-        interest = _interest(norms, None)
+        fit, interest = None, _interest(norms, None)
         while len(factor.evaluated) < 3 * _width(k):  # the solver needs room for its blocks
             _draw(factor, interest, max(rows // 2, 4 * _width(k)), rng)
         while True:
             factor.admit()
-            fit = _solve(factor, normalize, start, k, 1 - target, rng)
-            landmarks, start, interest = len(factor.evaluated), fit.vectors, _interest(norms, fit)
+            fit = _solve(factor, normalize, fit, k, 1 - target, rng)
+            landmarks, interest = len(factor.evaluated), _interest(norms, fit)
             held_out = max(rows, landmarks // 4)
             overlap = _check(factor, fit, interest, held_out, k, normalize == "degree", rng)
             reached, spent = max(1 - overlap.shortfall, 0), len(factor.evaluated)
@@ -189,26 +190,31 @@ def _draw(
 def _solve(
     factor: LandmarkFactor,
     normalize: str | None,
-    start: np.ndarray,
+    earlier: _Fit | None,
     k: int,
     allowed: float,
     rng: np.random.Generator,
 ) -> _Fit:
     """Iterate among F's columns, where the vectors are short, and only as far as is needed."""
-    n, width, dtype = factor.n, start.shape[1], factor.dtype
+    n, width, dtype = factor.n, _width(k), factor.dtype
     scale, trivial = np.ones(n), np.full(n, n**-0.5 if normalize else 0.0)
     if normalize == "degree":
         degrees = factor.times(factor.transposed_times(np.ones((n, 1)))).ravel()
         degrees = degrees.astype(np.float64).clip(1)
         scale, trivial = degrees**-0.5, np.sqrt(degrees / degrees.sum())
     squares, along = (scale**2).astype(dtype), (scale * trivial).astype(dtype)
-    sums = factor.transposed_times(np.column_stack([along, start * scale.astype(dtype)[:, None]]))
-    axis = sums[:, 0]
+    if earlier is None:
+        axis = factor.transposed_times(along[:, None])[:, 0]
+        block = _start_from_a_sample(factor, scale, trivial, axis, width, rng)
+    else:
+        scaled = earlier.vectors * scale.astype(dtype)[:, None]
+        sums = factor.transposed_times(np.column_stack([along, scaled]))
+        axis = sums[:, 0]
+        block = sums[:, 1:] - np.outer(axis, trivial.astype(dtype) @ earlier.vectors)
 
     def product(weights: np.ndarray) -> np.ndarray:
         return factor.gram_times(weights, squares, along, axis @ weights)
 
-    block = sums[:, 1:] - np.outer(axis, trivial.astype(dtype) @ start)
     lanczos = BlockLanczos(product, block, min(_MOST_STEPS * width, factor.width - width), rng)
     while not lanczos.full:
         lanczos.step()
@@ -226,6 +232,24 @@ def _solve(
     return _Fit(values[:width], vectors, values[width] + residuals[width], scale, trivial)
 
 
+def _start_from_a_sample(
+    factor: LandmarkFactor,
+    scale: np.ndarray,
+    trivial: np.ndarray,
+    axis: np.ndarray,
+    width: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """The same problem on a few rows, and a little of every direction that they may lack."""
+    count = min(max(_ROWS_FOR_A_START, 4 * width), factor.most_columns, factor.n)
+    drawn = np.sort(rng.choice(factor.n, count, replace=False))
+    rows = factor.rows_at(drawn) * scale[drawn, None] - np.outer(trivial[drawn], axis)
+    block = noise = rng.standard_normal((factor.width, width))
+    for _ in range(_STEPS_FOR_A_START):
+        block = np.linalg.qr(rows.T @ (rows @ block)).Q
+    return block + _NOISE_IN_A_START * noise / factor.width**0.5
+
+
 def _check(
     factor: LandmarkFactor,
     fit: _Fit,
@@ -240,17 +264,23 @@ def _check(
     rows, dtype = factor.evaluated, factor.dtype
     scale, trivial, vectors = fit.scale[rows], fit.trivial[rows], fit.vectors[rows].astype(float)
     scaled = fit.vectors * fit.scale.astype(dtype)[:, None]
-    exact = factor.exact_rows_times(np.column_stack([scaled, np.ones(factor.n, dtype)]))
+    exact = factor.exact_rows_times(
+        np.column_stack([scaled, np.ones((factor.n, int(by_degree)), dtype)])
+    )
     # By degree, the exact problem is K y = λ D y, and the rows' true degrees are known here.
     excess = exact[:, -1] * scale**2 if by_degree else np.ones(len(rows))
-    residuals = scale[:, None] * exact[:, :-1] - excess[:, None] * vectors * fit.values
+    residuals = (
+        scale[:, None] * exact[:, : len(fit.values)] - excess[:, None] * vectors * fit.values
+    )
     sampled = SampledRows(chances, np.column_stack([vectors, trivial]), residuals, excess - 1)
 
-    # A block's own noise inflates its norm, so a larger one is taken where that would matter.
-    gap, norm = fit.values[k - 1] - fit.beyond, _error_norm(factor, fit, interest, _USUAL_ROWS, rng)
-    larger = min(factor.n // 10, factor.most_columns // 2, _MOST_ROWS_FOR_THE_NORM)
-    if gap / 2 < norm < gap * larger / _USUAL_ROWS and larger > 2 * _USUAL_ROWS:
-        norm = _error_norm(factor, fit, interest, larger, rng)
+    # A block's own noise inflates its norm, so larger ones are taken while that would matter.
+    most = min(factor.n // 10, factor.most_columns // 2, _MOST_ROWS_FOR_THE_NORM)
+    gap, size = fit.values[k - 1] - fit.beyond, _ROWS_FOR_THE_NORM
+    norm = _error_norm(factor, fit, interest, size, rng)
+    while gap / 2 < norm < gap * most / size and most > 2 * size:
+        size = min(3 * size, most)
+        norm = _error_norm(factor, fit, interest, size, rng)
     floor = max(fit.beyond + norm, _NEGLIGIBLE * fit.values[0])
     return estimate_overlap(sampled, fit.values, k, floor, rng)
 

@@ -116,7 +116,7 @@ class Groups:
 
     def squared_norms(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's, before and after the data mask."""
-        tasks = self.tasks(lambda _: _squared_norms)
+        tasks = self.tasks(lambda _: partial(_squared_norms, self._preparation.keep_data < 1))
         norms, masked = np.concatenate(compute(tasks), axis=1)[:, : self.layout.n]
         return norms, masked
 
@@ -183,7 +183,7 @@ def _kept(group: Group, owner: str | None) -> Group:
     return replace(group, values=ScratchFile.for_this_thread(owner).append(loaded(group.values)))
 
 
-def _squared_norms(group: Group) -> np.ndarray:
+def _squared_norms(punctured: bool, group: Group) -> np.ndarray:
     rows = group.open()
-    masked = rows.norms if rows.step else np.vecdot(rows.values, rows.values)
+    masked = np.vecdot(rows.values, rows.values) if punctured else rows.norms
     return np.array([rows.norms, masked], np.float64)

@@ -133,12 +133,17 @@ class LandmarkFactor:
         linear = sums[:1] + np.sqrt(2) * rows @ sums[1 : 1 + rows.shape[1]]
         return np.exp(-np.vecdot(rows, rows))[:, None] * linear + sums[1 + rows.shape[1] :]
 
+    def rows_at(self, positions: np.ndarray) -> np.ndarray:
+        """The rows of F at these sorted positions."""
+        rows = self._read(positions)
+        heights = np.exp(-np.vecdot(rows, rows))[:, None]
+        return np.hstack([heights, 2**0.5 * heights * rows, self._seen(rows).T], dtype=self.dtype)
+
     def error_among(self, positions: np.ndarray) -> np.ndarray:
         """K - F Fᵀ among the rows at these sorted positions."""
         rows = self._read(positions).astype(np.float64)
         self.entries += len(rows) ** 2
-        across = _remainder(self._rows[: len(self._root)], rows)
-        seen = solve_triangular(self._root, across, lower=True, check_finite=False)
+        seen = self._seen(rows)
         return _remainder(rows, rows) - seen.T @ seen
 
     def to_dask(self) -> Array:
@@ -157,6 +162,10 @@ class LandmarkFactor:
     def _read(self, positions: np.ndarray) -> np.ndarray:
         tasks = self._groups.tasks(lambda _: partial(_rows_at, positions))
         return np.concatenate(compute(tasks))
+
+    def _seen(self, rows: np.ndarray) -> np.ndarray:
+        across = _remainder(self._rows[: len(self._root)].astype(rows.dtype), rows)
+        return solve_triangular(self._root, across, lower=True, check_finite=False)
 
     def _raw(self, weights: np.ndarray) -> np.ndarray:
         """Weights of the stored columns, from those of F's."""

@@ -26,6 +26,7 @@ from rmtdist.operators.planning import (
 )
 from rmtdist.operators.scaling import Scaling, scaling_for
 from rmtdist.operators.sparse_samples import SparseLinearKernel, effective_columns, groups_of
+from rmtdist.operators.whole_numbers import in_whole_steps
 from rmtdist.runtime.memory import Budget, Memory
 from rmtdist.runtime.relay import PIECES_AT_ONCE
 from rmtdist.tiles import kernels
@@ -139,9 +140,14 @@ def kernel_operator(
     thin = thin and (options.form == FACTORED or (options.form is None and n > 2 * _DENSE_SPAN))
     if thin and samples.sparse and not options.punctured:
         return SparseLinearKernel(samples, scaling.preparation, budget, vectors)
+    split = unbiased and options.kernel == "rbf" and mask is not None
+    of_distances = options.kernel == "rbf" or callable(options.kernel)
+    stored_as = scaling.preparation
+    if of_distances and not split:
+        stored_as = in_whole_steps(samples, stored_as)
     groups = groups_of(
         samples,
-        scaling.preparation,
+        stored_as,
         budget,
         multiple=mask.side if mask else DENSE_MULTIPLE,
         span=min(int(_DENSE_SPAN / math.sqrt(keep)), _WIDEST_MASKED_SPAN),
@@ -149,7 +155,6 @@ def kernel_operator(
         punctured=options.punctured,
     )
     demand = _demand(samples, options, groups, mask, dtype, vectors)
-    split = unbiased and options.kernel == "rbf" and mask is not None
     kernel = kernels.rbf_remainder if split else tile_kernel(options)
 
     storage = None
@@ -261,7 +266,7 @@ def _dense_recipe(
     kernel: kernels.Kernel, block: Block, first: Group, second: Group, *, keep: bool
 ) -> Iterator[Tile]:
     rows, columns = first.open_with(second)
-    for tile in dense_tiles(block, rows.values.dtype, keep=keep):
+    for tile in dense_tiles(block, rows.norms.dtype, keep=keep):
         dense_tile(kernel, rows.at(tile.rows), columns.at(tile.columns), *tile.arrays)
         yield tile
 

@@ -15,6 +15,7 @@ from rmtdist.operators.options import KernelOptions
 from rmtdist.operators.planning import RESIDENT, Demand, plan_without_panels
 from rmtdist.operators.sparse import SparseOperator, SparsePanels
 from rmtdist.operators.sparse_samples import effective_columns, groups_of
+from rmtdist.operators.whole_numbers import in_whole_steps
 from rmtdist.runtime.memory import Budget
 from rmtdist.runtime.scheduler import current_crew, local_threads
 from rmtdist.runtime.tasks import Task, stream
@@ -54,7 +55,8 @@ def neighbor_graph(
     def make() -> Adjacency:
         if by_tree:
             return symmetric_graph(_search_tree(samples, preparation, others))
-        nearest, norms = _search_tiles(cut(preparation), others, preparation.dtype)
+        stored_as = in_whole_steps(samples, preparation)
+        nearest, norms = _search_tiles(cut(stored_as), others, preparation.dtype)
         if options.dtype is None and not clear_of_rounding(nearest, norms):
             precise = replace(preparation, dtype=np.dtype(np.float64))
             nearest, _ = _search_tiles(cut(precise), others, precise.dtype)
@@ -89,8 +91,8 @@ def _search_block(block: Block, count: int, first: Group, second: Group) -> list
     """The nearest within the block, for its rows and, off the diagonal, for its columns."""
     rows, columns = first.open_with(second)
     sides = [rows] if rows is columns else [rows, columns]
-    found = [Nearest.none_yet(len(side.norms), count, rows.values.dtype) for side in sides]
-    buffer = np.empty(block.span**2, rows.values.dtype)
+    found = [Nearest.none_yet(len(side.norms), count, rows.norms.dtype) for side in sides]
+    buffer = np.empty(block.span**2, rows.norms.dtype)
     for top, left in block.tiles():
         here, there = block.local(top, left)
         search_tile(

@@ -47,6 +47,11 @@ def exact(data, **options):
     return rd.cluster(data.images, peers.K, gamma=data.gamma, normalize="degree", **options).label
 
 
+def fractional(data):
+    """The same kernel, from values that are not whole numbers."""
+    return exact(data._replace(images=data.images * np.float32(0.37), gamma=data.gamma / 0.37**2))
+
+
 def neighbors(data):
     return rd.cluster(data.images, peers.K, kernel="knn").label
 
@@ -94,6 +99,7 @@ BENCHMARKS = {
         nmi,
         {
             "rmtdist": Side(exact),
+            "rmtdist, on fractional values": Side(fractional),
             "NumPy + `eigsh`": Side(peers.numpy_kernel, 2),
             "`dask.array` + `eigsh`": Side(peers.dask_in_memory),
             "scikit-learn": Side(peers.scikit_learn_rbf, 10, gigabytes=11),

@@ -1,4 +1,4 @@
-# From the repository's root:  docker build -f deploy/Dockerfile -t rmtdist:0.1.0 .
+# From the repository's root:  docker build -f deploy/Dockerfile -t rmtdist:0.2.0 .
 FROM python:3.14-slim AS build
 # Add "--extra features" for images; PyTorch takes several GB.
 ARG EXTRAS="--extra s3"

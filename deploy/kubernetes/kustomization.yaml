@@ -10,7 +10,7 @@ resources:
 images:
   - name: rmtdist
     newName: registry.example.com/rmtdist  # where you pushed the image of ../Dockerfile
-    newTag: 0.1.0
+    newTag: 0.2.0
 configMapGenerator:
   - name: rmtdist-workflow
     files: [nightly.toml]

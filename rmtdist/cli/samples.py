@@ -53,9 +53,6 @@ def cluster(
     ] = None,
     form: o.Form = None,
     tol: o.Tol = None,
-    device: Annotated[
-        str | None, Option(metavar="NAME", help="cpu, or gpu for an NVIDIA GPU. [default: cpu]")
-    ] = None,
     **shared: Any,
 ) -> None:
     """Group the samples by the eigenvectors of their kernel."""

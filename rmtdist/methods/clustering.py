@@ -139,6 +139,6 @@ def _checked_job(
     normalize = normalize and one_of("normalize", normalize, ("center", "degree"))
     tol = None if tol is None else positive_number("tol", tol)
     accuracy = checked_accuracy(accuracy, options)
-    samples = samples_within(open_samples(data, **selection), memory)
+    samples = samples_within(open_samples(data, memory=memory, **selection), memory)
     refuse_too_few_rows(samples, k)
     return Job(samples, k, options, normalize, tol, memory, automatic, accuracy)

@@ -13,7 +13,6 @@ from rmtdist.data.notes import table_notes
 from rmtdist.data.samples import Samples
 from rmtdist.errors import InputError
 from rmtdist.methods.lssvm import lssvm
-from rmtdist.methods.predicting import predict
 from rmtdist.results import describe
 from rmtdist.runtime.memory import Budget, Memory
 from rmtdist.theory.kernel_classifiers import CANDIDATES, Contrast, lssvm_scores
@@ -36,9 +35,7 @@ class _Drawn(NamedTuple):
     def left_out_error(self, candidate: int, alpha: float | None) -> float:
         kernel = CANDIDATES[candidate]
         result = lssvm(self.rows, self.codes, kernel=kernel, alpha=alpha, memory=self.memory)
-        # Where a kernel sees nothing, leaving a row out betrays its class, but the fit cannot lie.
-        fitted = predict(result, self.rows, memory=self.memory) != self.codes
-        return max(result["predicted_error"].item(), fitted.mean().item())
+        return result["predicted_error"].item()
 
 
 def choose_kernel(
@@ -61,7 +58,7 @@ def choose_kernel(
     scale, seed = rest.pop("scale", False), whole_number("seed", seed, least=0)
     for name in rest:
         raise InputError(f"There is no option {name!r} here. Give only those of open_samples.")
-    samples = Samples(open_samples(data, labels=labels, scale=scale, **selection))
+    samples = Samples(open_samples(data, labels=labels, scale=scale, memory=memory, **selection))
     if "truth" not in samples.table.coords:
         raise InputError("Give the labels: a column of the data, a file or an array.")
     codes = pd.factorize(samples.table["truth"].values, sort=True)[0]

@@ -36,7 +36,8 @@ def kernel_matrix(
     checked = KernelOptions.of(kernel, options)
     if (target := checked_accuracy(accuracy, checked)) is None:
         return whole_or_punctured(data, kernel, memory=memory, **options)
-    k, samples = whole_number("components", components), samples_within(open_samples(data), memory)
+    k = whole_number("components", components)
+    samples = samples_within(open_samples(data, memory=memory), memory)
     scaling = scaling_for(samples, checked, center=False)
     found, reached = approximate(
         landmark_factor(samples, checked, scaling, memory, target, k),
@@ -55,4 +56,5 @@ def kernel_matrix(
     return operator
 
 
-kernel_matrix.__doc__ = f"{whole_or_punctured.__doc__}{kernel_matrix.__doc__}"
+_FURTHER_PARAMETERS = (kernel_matrix.__doc__ or "").replace("\n", "\n    ")
+kernel_matrix.__doc__ = f"{whole_or_punctured.__doc__}{_FURTHER_PARAMETERS}"

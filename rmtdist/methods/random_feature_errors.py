@@ -48,7 +48,7 @@ def random_feature_errors(
     widths = np.unique([whole_number("width", each) for each in given])
     gain, alphas = positive_number("gain", gain), checked_alphas(alpha)
     activation_named(activation)
-    samples, targets = open_training_rows(data, target, table_options)
+    samples, targets = open_training_rows(data, target, table_options | {"memory": memory})
     new, wanted = _test_rows(samples, target, test, test_target, table_options)
     n, extra = samples.n, new.n if new else 0
     Budget.of(memory).require(
@@ -95,12 +95,16 @@ def _test_rows(
     if test is None or test_target is None:
         raise InputError("Give both test and test_target, or neither.")
     named = test_target if isinstance(test_target, str) else None
-    table = open_like(test, samples.table.attrs["shaping"], labels=named)
+    shaping = samples.table.attrs["shaping"]
+    # Rows with gaps are dropped only once they have their targets.
+    missing = "drop-rows" if shaping["missing"] == "drop-rows" else None
+    table = open_like(test, shaping | {"missing": None} if missing else shaping, labels=named)
     table, wanted = open_with_targets(
         table,
         table["truth"].to_numpy() if named else test_target,
         several=True,
         classes=table_options.get("classes"),
+        missing=missing,
     )
     new = Samples(table)
     new.moments  # noqa: B018  (refuses missing values)

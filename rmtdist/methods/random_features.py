@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from rmtdist.checks import positive_number, whole_number
-from rmtdist.data.opening import open_like, recorded_options
+from rmtdist.checks import positive_number, refuse_unknown_options, whole_number
+from rmtdist.data.opening import open_like, open_samples, recorded_options
 from rmtdist.data.samples import Samples
 from rmtdist.data.targets import open_with_targets
 from rmtdist.errors import InputError
@@ -67,7 +67,8 @@ def random_feature_ridge(
     width, seed = whole_number("width", width), whole_number("seed", seed, least=0)
     gain, alphas = positive_number("gain", gain), checked_alphas(alpha)
     activation_named(activation)
-    samples, targets = open_training_rows(data, target, table_options)
+    refuse_unknown_options(table_options, random_feature_ridge, open_samples)
+    samples, targets = open_training_rows(data, target, table_options | {"memory": memory})
     budget = Budget.of(memory)
     budget.require(12 * width * (samples.p + 1), f"the weights of {width:,} neurons")
     samples = samples.loaded_if_under(_SHARE_FOR_SAMPLES * budget.spare)

@@ -100,7 +100,7 @@ def kernel_matrix(
         dtype,
         form,
     )
-    samples = samples_within(open_samples(data), memory)
+    samples = samples_within(open_samples(data, memory=memory), memory)
     return kernel_operator(samples, options, scaling_for(samples, options, center=False), memory)
 
 

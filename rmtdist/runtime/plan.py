@@ -37,12 +37,13 @@ class Plan:
     def __str__(self) -> str:
         crew = self.budget.crew
         where = f" in {crew.processes} workers" if crew.remote else ""
+        threads = f"{crew.threads} thread{'s' * (crew.threads > 1)}"
         rows = {
             "Matrix": self.matrix,
             "Form": f"{self.form}: {self.reason}",
             "Memory": f"{format_size(self.memory)} of {format_size(self.budget.limit)} a process",
             "Disk": format_size(self.disk) if self.disk else "none",
-            "Time": f"roughly {format_duration(self.seconds)} on {crew.threads} threads{where}",
+            "Time": f"roughly {format_duration(self.seconds)} on {threads}{where}",
         }
         return "\n".join(f"{name:<8}{text}" for name, text in rows.items())
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import coo_array, save_npz
 
 import rmtdist as rd
 from rmtdist.methods.scoring import scores
@@ -20,6 +21,9 @@ TARGET = np.sin(np.arange(60))
         lambda **options: rd.nmf(TABLE, 2, **options),
         lambda **options: rd.learn_dictionary(TABLE, 2, **options),
         lambda **options: rd.forecast(TABLE, TARGET, **options),
+        lambda **options: rd.covariance(TABLE, **options),
+        lambda **options: rd.sparse_pca(TABLE, **options),
+        lambda **options: rd.random_feature_ridge(TABLE, TARGET, **options),
         lambda **options: rd.minimum_variance(TABLE, **options),
         lambda **options: rd.random_feature_errors(TABLE, TARGET, **options),
         lambda **options: rd.predict(rd.ridge(TABLE, TARGET), TABLE, **options),
@@ -94,3 +98,22 @@ def test_a_wrong_argument_is_named(call, message):
 def test_one_eigenvalue_needs_no_list():
     (power,) = rd.theory.source_estimates(rd.theory.spike_location(4, ratio=0.5), ratio=0.5).powers
     assert power == pytest.approx(4)
+
+
+@pytest.mark.parametrize("method", ["spectrum", "cluster", "covariance", "pca", "kernel_matrix"])
+def test_a_memory_cap_holds_while_the_file_is_read(tmp_path, method):
+    empty = coo_array(([1.0], ([0], [0])), shape=(10**8, 3))
+    save_npz(tmp_path / "long.npz", empty)
+    with pytest.raises(rd.InputError, match=r"budget of 100 MB is too small.*converting"):
+        getattr(rd, method)(tmp_path / "long.npz", memory="100MB")
+
+
+def test_rows_with_gaps_leave_the_test_set_too():
+    gaps = TABLE.copy()
+    gaps.iloc[0, 0] = np.nan
+    options = {"width": 20, "alpha": 1, "missing": "drop-rows"}
+    dropped = rd.random_feature_errors(TABLE, TARGET, test=gaps, test_target=TARGET, **options)
+    clean = rd.random_feature_errors(
+        TABLE, TARGET, test=TABLE[1:], test_target=TARGET[1:], **options
+    )
+    assert dropped.equals(clean)

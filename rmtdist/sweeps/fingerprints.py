@@ -8,6 +8,7 @@ import hashlib
 import inspect
 import json
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Set
@@ -24,6 +25,9 @@ from rmtdist.results.provenance import json_safe
 _LONGEST_LISTED = 100
 _LONGEST_EXPANDED_RANGE = 10_000_000
 _SCALARS = bool | int | float | str | np.number
+_names_a_secret = re.compile(
+    r"(?i)(?:.*_)?(?:token|secret|password|passwd|credentials?|(?:api|access|secret)_?key(?:_id)?)"
+).fullmatch
 
 
 def describe_value(value: Any) -> Any:
@@ -116,7 +120,7 @@ def describe_globals(function: Any) -> dict[str, Any]:
             if inspect.isfunction(helper) and helper.__globals__ is scope:
                 waiting.append(helper)
                 found[name] = describe_value(helper)
-            elif _is_constant(value):
+            elif _is_constant(value) and not (isinstance(value, str) and _names_a_secret(name)):
                 found[name] = _without_text(value)
     return {name: value for name, value in found.items() if name not in assigned}
 

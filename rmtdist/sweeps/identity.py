@@ -2,7 +2,7 @@
 
 import ast
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from os import PathLike
 from typing import Any
 
@@ -29,10 +29,13 @@ class Identity:
         path: Location | None,
         inputs: Mapping[str, Any] | None,
         attrs: Mapping[str, Any] | None = None,
+        ignore_globals: Collection[str] = (),
     ) -> None:
         self.path, self.extra = path, json_safe(attrs or {})
         cell = describe_function(study.cell)
-        cell["globals"] = describe_globals(study.cell)
+        ignored = [ignore_globals] if isinstance(ignore_globals, str) else ignore_globals
+        read = describe_globals(study.cell)
+        cell["globals"] = {name: value for name, value in read.items() if name not in ignored}
         # A path that has a fingerprint may move: its content is what counts.
         fixed = {
             name: value
@@ -87,10 +90,13 @@ class Identity:
 
 def refusal(path: Location | None, kind: str, differences: list[str]) -> InputError:
     of_inputs = all(line.startswith("  The input ") for line in differences)
+    advice = "Use another store, or undo the change."
+    if any(line.startswith("  The global ") for line in differences):
+        advice += " Name a global that does not affect the results in ignore_globals."
     return (ChangedInputError if of_inputs else InputError)(
         f"{path} holds a different {kind}, and was left as it is.\n"
         + "\n".join(differences)
-        + "\nUse another store, or undo the change."
+        + f"\n{advice}"
     )
 
 

@@ -1,6 +1,6 @@
 """What a sweep would cost, found without writing anything."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,6 +53,7 @@ def plan_sweep(
     memory: Memory = None,
     inputs: Mapping[str, Any] | None = None,
     attrs: Mapping[str, Any] | None = None,
+    ignore_globals: Collection[str] = (),
     timed: bool = True,
 ) -> SweepPlan:
     """Count and cost what `sweep` would do with the same arguments, and refuse what it would.
@@ -62,7 +63,7 @@ def plan_sweep(
     """
     study = Study.of(cell, grid, fixed, repeats, seed)
     path = None if store is None else sweep_folder(store)
-    identity, cap = Identity(study, path, inputs, attrs), memory_in_bytes(memory)
+    identity, cap = Identity(study, path, inputs, attrs, ignore_globals), memory_in_bytes(memory)
     status, cost = np.full(study.cells, MISSING, np.int8), None
     if path is not None and path.exists():
         with reading(path):

@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -50,6 +50,7 @@ def sweep(
     memory: Memory = None,
     inputs: Mapping[str, Any] | None = None,
     attrs: Mapping[str, Any] | None = None,
+    ignore_globals: Collection[str] = (),
 ) -> xr.Dataset:
     """Call ``cell(rng, **parameters)`` at every point of ``grid``, ``repeats`` times.
 
@@ -60,12 +61,13 @@ def sweep(
 
     With ``store``, results go to that Zarr folder or URL as they come, and a later call computes
     only what is missing or failed. A store made with another function, seed, ``fixed`` or
-    ``inputs`` (fingerprints of whatever else the cells read) is refused. ``attrs`` are recorded and
-    may change. The cells that run at once in a process share ``memory``.
+    ``inputs`` (fingerprints of whatever else the cells read) is refused. So is a change in a global
+    that the cell reads, unless ``ignore_globals`` names it. ``attrs`` are recorded and may change.
+    The cells that run at once in a process share ``memory``.
     """
     study = Study.of(cell, grid, fixed, repeats, seed)
     path = None if store is None else sweep_folder(store)
-    identity = Identity(study, path, inputs, attrs)
+    identity = Identity(study, path, inputs, attrs, ignore_globals)
     cap = memory_in_bytes(memory)
     if cap is not None:
         Budget.of(cap).require(2 * _MOST_UNFLUSHED_BYTES + 10 * study.cells, "the sweep")

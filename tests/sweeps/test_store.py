@@ -180,6 +180,18 @@ def test_what_a_cell_reads_from_its_notebook_may_not_change(store, edit, message
         rd.sweep(scope["cell"], grid={"a": [1, 2]}, store=store)
 
 
+def test_a_token_and_ignored_globals_may_change(store):
+    scope = {"__name__": "__main__", "HF_TOKEN": "old", "LOGS": "monday"}
+    exec("def cell(rng, a): return {'y': a * bool(HF_TOKEN and LOGS)}", scope)
+    rd.sweep(scope["cell"], grid={"a": [1]}, store=store)
+    assert list(rd.open_results(store).attrs["cell"]["globals"]) == ["LOGS"]
+    scope.update(HF_TOKEN="new", LOGS="tuesday")
+    with pytest.raises(InputError, match=r"(?s)global LOGS.*ignore_globals"):
+        rd.sweep(scope["cell"], grid={"a": [1, 2]}, store=store)
+    result = rd.sweep(scope["cell"], grid={"a": [1, 2]}, store=store, ignore_globals=["LOGS"])
+    assert result["y"].values.ravel().tolist() == [1, 2]
+
+
 def test_attributes_are_recorded_and_may_change(store):
     rd.sweep(counted, grid={"a": [1]}, store=store, attrs={"workflow": "v1", "figures": [{"x": 1}]})
     rd.sweep(counted, grid={"a": [1]}, store=store, attrs={"workflow": "v2"})

@@ -56,6 +56,14 @@ def write(tmp_path):
     return write
 
 
+def test_a_workflow_may_ignore_a_global(write, tmp_path):
+    text = 'ignore_globals = ["LOGS"]' + WORKFLOW
+    for logs, computed in (("monday", 6), ("tuesday", 0)):
+        cell = "def cell(rng, ratio, size): return {'y': ratio * bool(LOGS)}"
+        (tmp_path / "cells.py").write_text(f"LOGS = {logs!r}\n{cell}\n")
+        assert run_workflow(write(text)).computed == computed
+
+
 def content(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 

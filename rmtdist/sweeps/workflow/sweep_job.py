@@ -38,6 +38,7 @@ class SweepJob(Job):
             "memory": setting.memory,
             "inputs": setting.fingerprints,
             "attrs": {"workflow": setting.provenance, "figures": workflow.figure},
+            "ignore_globals": workflow.ignore_globals,
         }
         self.left = plan_sweep(**self._arguments, timed=False).left
 

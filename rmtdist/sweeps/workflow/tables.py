@@ -76,6 +76,7 @@ class SweepWorkflow(Workflow):
     fixed: dict[str, Any] = {}
     repeats: int = Field(default=1, ge=1)
     seed: int = 0
+    ignore_globals: list[str] = []
     figure: Any = []
 
     @cached_property

@@ -38,6 +38,10 @@ class ColumnChoice:
     def forced(self, names: Iterable[Any]) -> np.ndarray:
         return _as_text(names).isin(self.features)
 
+    def named(self) -> set[str]:
+        """What ``columns`` gives word for word."""
+        return {name.strip() for text in self.columns for name in (text, *text.split(","))}
+
     def mentions(self, names: Iterable[Any]) -> bool:
         return bool(self.columns or self.drop or self.forced(names).any())
 

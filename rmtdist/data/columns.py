@@ -26,10 +26,13 @@ _WITH_UNIT = r"^[-+]?\d+(?:[.,]\d+ ?| )([^\d\s.,_-]{1,5})$"  # 5.1cm or 5 cm, bu
 _LOOKS_DATED = r"\d{1,4}[-/.](?:\d{1,2}|[A-Za-z]{3})[-/.]\d{1,4}(?:[ T].*)?"
 _ID_NAME = re.compile(
     r"(?i:|#|unnamed: 0|(?:.*[ _.-])?id|id[ _.-].*|(?:row|sample|subject|patient)id"
-    r"|(?:sample|subject|patient|participant)(?:[ _.-]?name)?"
-    r"|(?:sample|subject|patient|participant|customer|client|member|employee|student|user|account"
-    r"|order|invoice|ticket|product|item|serial|phone)[ _.-]?(?:no\.?|nr\.?|num|number|code|#)"
-    r"|zip|(?:zip|post|postal)[ _.-]?code|sku)|.*[a-z]I[dD]"
+    r"|(?:sample|subject|patient|participant)(?:[ _.-]?(?:no\.?|num|number|name))?)|.*[a-z]I[dD]"
+)
+# These also name counts: of a customer's orders, or of the word "zip" in a text.
+_CODE_NAME = re.compile(
+    r"(?i)(?:sample|subject|patient|participant|customer|client|member|employee|student|user"
+    r"|account|order|invoice|ticket|product|item|serial|phone)[ _.-]?(?:no\.?|nr\.?|num|number"
+    r"|code|#)|zip|(?:zip|post|postal)[ _.-]?code|sku"
 )
 # These could also be measurements, so they must not repeat.
 _LIKELY_ID_NAME = re.compile(
@@ -38,6 +41,7 @@ _LIKELY_ID_NAME = re.compile(
 )
 _DATE_NAME = re.compile(r"(?i)(?:.*[ _.-])?(?:date|datetime|timestamp)")
 _FEWEST_TO_COUNT = 8  # fewer consecutive integers may be chance
+_SMALLEST_REPEATED_CODE = 100
 _MOST_ID_CANDIDATES = 4
 _LONGEST_ID = 200
 _SLICE = 100_000
@@ -83,7 +87,7 @@ class ColumnPlan:
         self._label = position_of(label, self.names)
         self._index = position_of(choice.index, self.names)
         self._choice, self._wanted = choice, choice.wanted(self.names)
-        self._forced = choice.forced(self.names)
+        self._forced, self._named = choice.forced(self.names), choice.named()
         candidates = 0
         for j, (_, column) in enumerate(head.items()):
             reason = self._why_not(j, column)
@@ -136,7 +140,10 @@ class ColumnPlan:
             return "labels"
         if self._forced[j]:
             return None
-        reason = _reason(self.names[j], column)
+        name = str(self.names[j])
+        reason = _reason(name, column)
+        if reason is None and name not in self._named:
+            reason = _guessed_reason(name, column)
         if j == self._index:
             return "date" if reason == "date" else "id"
         return reason or (None if self._wanted[j] else DROPPED)
@@ -168,7 +175,7 @@ def as_numbers(column: pd.Series, name: Hashable, position: int) -> np.ndarray:
     return numbers
 
 
-def _reason(name: Hashable, column: pd.Series) -> str | None:
+def _reason(name: str, column: pd.Series) -> str | None:
     """Why a column is not a feature, if it is not."""
     kind = column.dtype.kind
     if kind in "bc":
@@ -176,7 +183,7 @@ def _reason(name: Hashable, column: pd.Series) -> str | None:
     if kind == "M":
         return "date"
     if kind in "iuf":
-        return _numeric_reason(str(name), column.to_numpy(np.float64, na_value=np.nan))
+        return _numeric_reason(name, column.to_numpy(np.float64, na_value=np.nan))
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "text"
     if kind == "m":
@@ -187,7 +194,7 @@ def _reason(name: Hashable, column: pd.Series) -> str | None:
     text = _filled_text(filled.iloc[:: max(1, len(filled) // 1000)])
     if text.empty:
         return None if len(_filled_text(filled)) else "empty"
-    if _DATE_NAME.fullmatch(str(name)) or text.str.fullmatch(_LOOKS_DATED).mean() > 0.5:
+    if _DATE_NAME.fullmatch(name) or text.str.fullmatch(_LOOKS_DATED).mean() > 0.5:
         return "date"
     if text.isin(TRUE + FALSE).all():
         return None
@@ -196,7 +203,7 @@ def _reason(name: Hashable, column: pd.Series) -> str | None:
         return "id"
     if text.str.fullmatch(r"\d+").all():
         numbers = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-        return _numeric_reason(str(name), numbers)
+        return _numeric_reason(name, numbers)
     units = text.str.extract(_WITH_UNIT, expand=False)
     measured = units.nunique() == 1 and units.notna().mean() >= 0.5
     return None if numeric.mean() >= 0.5 or measured else "text"
@@ -205,7 +212,7 @@ def _reason(name: Hashable, column: pd.Series) -> str | None:
 def _numeric_reason(name: str, values: np.ndarray) -> str | None:
     if np.isnan(values[0]) and np.isnan(values).all():
         return "empty"
-    if _DATE_NAME.fullmatch(name) or _are_packed_dates(values):
+    if _DATE_NAME.fullmatch(name):
         return "date"
     named = names_an_id(name)
     counts = len(values) > 1 and values[1] == values[0] + 1 and (np.diff(values) == 1).all()
@@ -218,11 +225,30 @@ def _numeric_reason(name: str, values: np.ndarray) -> str | None:
     return "row number" if counts and len(values) >= _FEWEST_TO_COUNT else None
 
 
-def _are_packed_dates(values: np.ndarray) -> bool:
-    """Whether these are all days written as 20240131."""
-    if len(values) < _FEWEST_TO_COUNT or not 1900_00_00 < values[0] < 2100_00_00:
+def _guessed_reason(name: str, column: pd.Series) -> str | None:
+    """Why numbers probably measure nothing. Naming the column in ``columns`` overrules it."""
+    is_code = bool(_CODE_NAME.fullmatch(name))
+    if column.dtype.kind in "bc" or not (is_code or _starts_as_a_day(column)):
+        return None
+    values = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    if not len(values := values[~np.isnan(values)]) or (np.floor(values) < values).any():
+        return None
+    distinct = np.unique(values)
+    if not is_code:
+        return "date" if len(values) >= _FEWEST_TO_COUNT and _are_days(distinct) else None
+    unique = len(distinct) == len(values) >= _FEWEST_TO_COUNT
+    return "id" if unique or distinct[0] >= _SMALLEST_REPEATED_CODE else None
+
+
+def _starts_as_a_day(column: pd.Series) -> bool:
+    return bool(re.fullmatch(r"(?:19|20)\d{6}(?:\.0)?", str(column.array[0])))
+
+
+def _are_days(values: np.ndarray) -> bool:
+    """Whether these are all written as 20240131."""
+    if not 1900_00_00 < values[0] <= values[-1] < 2100_00_00:
         return False
-    days = [f"{day:.10g}" for day in np.unique(values[~np.isnan(values)])]
+    days = [f"{day:.0f}" for day in values]
     return not pd.to_datetime(days, format="%Y%m%d", errors="coerce").hasnans
 
 

@@ -12,7 +12,8 @@ from rmtdist.data.table import Table, listing, position_of
 from rmtdist.errors import InputError
 
 _USUAL_NAMES = ("label", "labels", "class", "target", "truth", "y", "group", "category")
-_SHORTEST_WORD = 3  # a and A, or Aa and AA, may well be different classes
+_FEWEST_LETTERS = 3  # a and A, or CD4 and Cd4, may well be different classes
+_is_genotype = re.compile(r"(?:(.)\1++)+").fullmatch  # AaBb, once its case is folded
 _is_plain_number = re.compile(r"[-+]?\d*[.,]?\d*(?:[eE][-+]?\d+)?|[-+]?(?i:inf|infinity)").fullmatch
 _looks_numeric = re.compile(LOOKS_NUMERIC).fullmatch
 
@@ -25,11 +26,12 @@ def label_column(frame: pd.DataFrame, table: Table, chosen: str | None, noun: st
         chosen = frame.columns[position]
     named = [name for name in frame if name and name != chosen and names_an_id(name)]
     if frame.shape[1] == 1:
-        if named and len(frame) > 2 and frame[named[0]].is_unique:
+        only = frame.iloc[:, 0]
+        if named and len(frame) > 2 and only.is_unique and not _has_fractions(only):
             raise InputError(
                 f"The {noun}s hold only the ids {named[0]!r}. Add a column named {noun!r}."
             )
-        return frame.iloc[:, 0]
+        return only
     unique = [name for name in frame if name != chosen and frame[name].is_unique]
     shared = [name for name in unique if name and str(name) in table.columns]
     key = next(iter([*shared, *named, *(n for n in unique if not _has_fractions(frame[n]))]), None)
@@ -38,6 +40,7 @@ def label_column(frame: pd.DataFrame, table: Table, chosen: str | None, noun: st
         key = None  # row numbers cannot be joined to names
     if noun == "target":
         usual = [name for name in rest if str(name).lower() in ("target", "y")]
+        usual = usual or [n for n in rest if str(n).lower() in ("label", "labels", "truth")]
         likely = [[name for name in rest if frame[name].dtype.kind in "biuf"]]
     else:
         usual = [name for name in rest if str(name).lower() in _USUAL_NAMES]
@@ -70,15 +73,20 @@ def checked_spelling(labels: Any, noun: str) -> Any:
     spellings: dict[str, str] = {}
     for word in words:
         folded = unicodedata.normalize("NFKC", word).casefold().rstrip(".")
-        if len(folded) >= _SHORTEST_WORD and spellings.setdefault(folded, word) != word:
+        if spellings.setdefault(folded, word) != word and _is_a_word(folded):
             raise InputError(
                 f"The {noun}s have both {spellings[folded]!r} and {word!r}. Spell them alike if "
-                "they are one class, or else rename one."
+                "they are one class. If not, rename one, or give the labels as an array."
             )
     if words == list(found):
         return labels
     values = np.array([*words, None], dtype=object)[codes]
     return pd.Series(values, labels.index) if isinstance(labels, pd.Series) else values
+
+
+def _is_a_word(folded: str) -> bool:
+    letters = "".join(filter(str.isalpha, folded))
+    return len(letters) >= _FEWEST_LETTERS and not _is_genotype(letters)
 
 
 def _has_fractions(column: pd.Series) -> bool:

@@ -102,8 +102,17 @@ def _same_class(name: Any, label: Any) -> bool:
         return False
 
 
+def as_label_array(labels: Any, noun: str) -> np.ndarray:
+    try:
+        return np.asarray(labels)
+    except ValueError:
+        raise InputError(
+            f"The {noun}s are lists of different lengths. Give one {noun} for each sample."
+        ) from None
+
+
 def _as_vector(labels: Any, noun: str) -> np.ndarray:
-    values = np.asarray(labels)
+    values = as_label_array(labels, noun)
     if values.ndim == 2 and 1 in values.shape:
         values = values.reshape(-1)
     if values.ndim != 1:

@@ -75,6 +75,7 @@ def first_records(lines: Iterable[str]) -> list[tuple[int, str]]:
     """Lines that are not blank, each with its number from 0. A quoted cell may span several."""
     records: list[tuple[int, str]] = []
     size = 0
+    longest = ""
     for number, line in enumerate(lines):
         if records and ends_inside_quotes(records[-1][1]):
             records[-1] = records[-1][0], records[-1][1] + line
@@ -82,12 +83,15 @@ def first_records(lines: Iterable[str]) -> list[tuple[int, str]]:
             records.append((number, line))
         size += len(line)
         if len(line) > _JUDGED_CHARACTERS:
-            columns = max(map(line.count, "\t;|,")) or line.count(" ")
-            needed = _BYTES_A_COLUMN * columns + _BYTES_A_CHARACTER * size
-            require_room(needed, f"reading lines of {len(line):,} characters")
+            longest = max(longest, line, key=len)
+            require_room(size, f"reading lines of {len(line):,} characters")
         enough = size > _JUDGED_CHARACTERS and number >= _FEWEST_JUDGED_LINES
         if enough or len(records) >= _JUDGED_LINES:
             break
+    if longest:
+        columns = max(map(longest.count, "\t;|,")) or longest.count(" ")
+        needed = _BYTES_A_COLUMN * columns + _BYTES_A_CHARACTER * size
+        require_room(needed, f"reading lines of {len(longest):,} characters")
     return records
 
 

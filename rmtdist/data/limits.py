@@ -11,7 +11,8 @@ import numpy as np
 from rmtdist.runtime.memory import Budget, Memory
 
 _NEGLIGIBLE_BYTES = 16_000_000  # a budget too small for these is left to the method's own plan
-_BYTES_A_TASK_BYTE = 25_000  # Dask keeps about 600 bytes for each chunk of 16 MB
+_BYTES_A_TASK = 600  # Dask keeps one for each chunk
+_CHUNK_BYTES = 15_000_000
 _memory: ContextVar[Memory] = ContextVar("memory", default=None)
 
 
@@ -32,7 +33,8 @@ def require_room(size: float, purpose: str) -> None:
 
 def require_room_to_open(shape: tuple[int, ...], dtype: np.dtype) -> None:
     """An array that stays in its file still needs one row's worth, and a task for each chunk."""
-    size = 8 * math.prod(shape[1:]) + math.prod(shape) * dtype.itemsize / _BYTES_A_TASK_BYTE
+    chunks = min(math.prod(shape[:1]), math.prod(shape) * dtype.itemsize / _CHUNK_BYTES)
+    size = 8 * math.prod(shape[1:]) + _BYTES_A_TASK * chunks
     require_room(size, f"opening {' × '.join(f'{length:,}' for length in shape)} values")
 
 

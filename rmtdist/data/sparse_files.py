@@ -23,12 +23,16 @@ def sparse_table(matrix: Any) -> Table:
 
 def read_sparse_npz(path: Location, size: int) -> Table:
     """``size`` is the bytes that its arrays' headers promise."""
+    require_room(size, f"reading {path}")
+    return sparse_table(load_sparse_npz(path))
+
+
+def load_sparse_npz(path: Location) -> Any:
     from scipy.sparse import load_npz
 
-    require_room(size, f"reading {path}")
     with opened(path) as source:
         try:
-            return sparse_table(load_npz(source))
+            return load_npz(source)
         except (KeyError, NotImplementedError, TypeError) as error:
             raise InputError(
                 f"{path} is not a whole sparse matrix ({error}). Write it with save_npz."

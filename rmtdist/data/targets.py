@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rmtdist.data.labels import Joined, find_labels, join_labels
+from rmtdist.data.labels import Joined, as_label_array, find_labels, join_labels
 from rmtdist.data.opening import open_samples
 from rmtdist.data.table import Table, take_rows
 from rmtdist.errors import InputError
@@ -58,6 +58,8 @@ class _Target(Joined):
 
     def values_for(self, table: Table) -> np.ndarray:
         source = self.source
+        if isinstance(source, list | tuple):
+            source = as_label_array(source, "target")
         if isinstance(source, xr.DataArray) and source.ndim == 2:
             source = source.to_pandas()
         is_table = not isinstance(source, str | os.PathLike) and np.ndim(source) == 2

@@ -109,3 +109,9 @@ def test_a_parquet_file_with_fewer_rows_than_it_says(tmp_path):
     path.write_bytes(content[:start] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
     with pytest.raises(InputError, match="cannot be read"):
         open_samples(path)
+
+
+def test_a_very_wide_sparse_matrix_costs_only_a_task_a_row():
+    hashed = sparse.csr_array(([1.0], ([0], [0])), (50_000, 2**24))
+    memory = max(psutil.Process().memory_info().rss + 80e6, 400e6) + 250e6
+    assert open_samples(hashed, memory=memory).shape == hashed.shape

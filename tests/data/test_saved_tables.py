@@ -195,3 +195,64 @@ def test_binary_arrays_open_whole_or_not_at_all(saved, array, packed, data):
         assert_array_equal(open_samples(saved(pack(content))), array.reshape(len(array), -1))
         with pytest.raises(InputError):
             open_samples(saved(pack(content[: data.draw(st.integers(0, len(content) - 1))])))
+
+
+SIGNED = NUMBERS - 1.4
+COUNTS = np.array([0, 1, 0, 1, 0, 0, 1, 0, 1, 0, 0, 4])
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"size": 2 ** np.arange(12), "seconds": 0.37 * 2 ** np.arange(12)}),
+        SIGNED.assign(visits=COUNTS),
+        pd.concat([NUMBERS - NUMBERS.mean(), NUMBERS[:1] * 0]),
+        NUMBERS.assign(zip=COUNTS, order_num=COUNTS, employee_number=COUNTS * 40),
+    ],
+)
+def test_samples_and_counts_that_resemble_totals_and_codes_stay(saved, frame):
+    assert_array_equal(open_samples(saved(frame.to_csv(index=False))), frame)
+
+
+def test_a_total_under_columns_of_both_signs_is_refused(saved):
+    frame = SIGNED.assign(visits=COUNTS + 3)
+    with pytest.raises(InputError, match="sum of the others"):
+        open_samples(saved(pd.concat([frame, frame.sum().to_frame().T]).to_csv(index=False)))
+
+
+def test_statistics_and_titles_are_not_footers(saved):
+    statistics = NUMBERS.describe().loc[["mean", "std", "min", "max"]]
+    assert open_samples(saved(statistics.to_csv()), transpose=True).shape == (3, 4)
+    films = NUMBERS[:11].reindex(range(12)).assign(title=[f"{id}: the return" for id in IDS])
+    assert len(open_samples(saved(films.to_csv(index=False)), missing="drop-rows")) == 11
+
+
+def test_naming_a_column_overrules_a_guess(saved):
+    frame = NUMBERS.assign(zip=COUNTS + 10_000, seen=20240101 + 2 * np.arange(12))
+    for source in (frame, saved(frame.to_csv(index=False))):
+        assert open_samples(source).attrs["set_aside"] == {"zip": "id", "seen": "date"}
+        assert_array_equal(open_samples(source, columns="a,zip,seen"), frame[["a", "zip", "seen"]])
+
+
+@pytest.mark.parametrize(
+    "classes", [("AaBb", "AABB", "aabb"), ("A/A", "A/a", "a/a"), ("CD4", "Cd4", "x")]
+)
+def test_letter_case_tells_genotypes_apart(classes):
+    assert_array_equal(open_samples(NUMBERS.assign(k=classes * 4), labels="k").truth, classes * 4)
+
+
+def test_labels_and_targets_whose_names_resemble_ids(saved):
+    pages = pd.DataFrame({"page": IDS, "product code": ["x", "y"] * 6})
+    labels = saved(pages.to_csv(index=False), "labels.csv")
+    assert_array_equal(open_samples(NUMBERS, labels=labels).truth, pages["product code"])
+    values = np.arange(12) * 0.25
+    for columns in ({"NO": values}, {"id": IDS, "label": values, "fold": [0, 1] * 6}):
+        target = saved(pd.DataFrame(columns).to_csv(index=False), "target.csv")
+        assert_array_equal(open_with_targets(NUMBERS, target)[1], values)
+
+
+def test_ragged_labels_are_refused():
+    with pytest.raises(InputError, match="different lengths"):
+        open_samples(NUMBERS[:2], labels=[[1, 2], [3]])
+    with pytest.raises(InputError, match="different lengths"):
+        open_with_targets(NUMBERS[:2], [[1, 2], [3]])

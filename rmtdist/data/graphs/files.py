@@ -23,6 +23,7 @@ from rmtdist.data.graphs.numbered import read_matrix_market, read_numbered
 from rmtdist.data.graphs.objects import read_graph_object, refuse_columns
 from rmtdist.data.graphs.weights import Weight
 from rmtdist.data.graphs.workspace import Workspace
+from rmtdist.data.sparse_files import load_sparse_npz
 from rmtdist.errors import InputError
 from rmtdist.storage import Location, opened
 
@@ -106,8 +107,6 @@ def _load_array(path: Location, space: Workspace) -> np.ndarray:
 
 
 def _load_sparse(path: Location, space: Workspace) -> Any:
-    from scipy.sparse import load_npz
-
     with opened(path) as source, zipfile.ZipFile(source) as archive:
         if not all(name.endswith(".npy") for name in archive.namelist()):
             raise _unread(path, "an archive")
@@ -118,11 +117,7 @@ def _load_sparse(path: Location, space: Workspace) -> Any:
             with archive.open(name) as member:
                 size += Header.read(member).nbytes
     space.budget.require(2 * size, "the sparse matrix (an edge list takes far less)")
-    try:
-        with opened(path) as source:
-            matrix = load_npz(source)
-    except (KeyError, NotImplementedError) as error:
-        raise ValueError(error) from None
+    matrix = load_sparse_npz(path)
     if hasattr(matrix, "check_format"):
         matrix.check_format()
     return matrix

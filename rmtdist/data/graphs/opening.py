@@ -87,7 +87,7 @@ def open_graph(
 
 def _checked_pair(columns: str | Sequence[str | int] | None) -> Columns:
     pair = [name.strip() for name in columns.split(",")] if isinstance(columns, str) else columns
-    if pair is not None and np.shape(pair) != (2,):
+    if pair is not None and np.array(pair, dtype=object).shape != (2,):
         raise InputError(f"columns must name the two columns that hold nodes; got {columns!r}.")
     return pair
 

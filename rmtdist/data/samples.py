@@ -45,6 +45,10 @@ class Samples:
         """Column statistics, from one pass. Missing and infinite values are refused here."""
         return merge_moments(self.map_stored(block_moments, title="Reading the data"), self.table)
 
+    def refuse_missing(self) -> None:
+        """Raise an error that names the first missing or infinite value, if there is one."""
+        self.moments  # noqa: B018
+
     @cached_property
     def filled(self) -> np.ndarray:
         """How many rows have a stored entry in each column."""

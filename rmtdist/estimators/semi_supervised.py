@@ -63,7 +63,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         new, training = (
             samples_within(open_samples(rows), self.memory) for rows in (self._new_rows(X), self.X_)
         )
-        new.moments  # noqa: B018  (refuses missing values)
+        new.refuse_missing()
         twins = equal_rows(training, new)
         scores = self.label_distributions_[twins]
         if (fresh := twins < 0).any():

@@ -72,7 +72,7 @@ def assign(
     result = _clustering(result)
     fitted = _fitted_options(result, kernel)
     rows = samples_within(open_like(new, result.attrs["shaping"], **options), memory)
-    rows.moments  # noqa: B018  (refuses missing values)
+    rows.refuse_missing()
     samples = _training_rows(result, data, memory)
     k, known = result.sizes["cluster"], result["embedding"].values
     twins = equal_rows(samples, rows)

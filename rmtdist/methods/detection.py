@@ -107,7 +107,7 @@ def _checked(direction: ArrayLike, tested: Table, noise: Table) -> np.ndarray:
 def _statistics(
     tested: Table, values: np.ndarray, vectors: np.ndarray, matched: np.ndarray
 ) -> np.ndarray:
-    tested.samples.moments  # noqa: B018  (refuses missing values by name)
+    tested.samples.refuse_missing()
     design = DesignMatrix(tested.samples, tested.budget, reused=False)
     task = partial(_squared_cosines, values, vectors, matched)
     return np.concatenate([part for _, part in design.map(task, title="Testing")])

@@ -129,7 +129,7 @@ def sparse_codes(
     table = open_like(data, dictionary.attrs["shaping"], **options)
     coder = Coder(np.ascontiguousarray(dictionary["atom"]), weight, tree, positive)
     design, room = _design(table, len(coder.atoms), memory, reused=False)
-    design.samples.moments  # noqa: B018  (refuses missing values)
+    design.samples.refuse_missing()
     blocks, entries, budget = [], 0, design.budget
     code = partial(_block_codes, coder, refit)
     for rows, block in design.map_stored(code, title="Coding", wave=budget.crew.threads):

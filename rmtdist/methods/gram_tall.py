@@ -103,7 +103,7 @@ class TallGram:
         mean = np.zeros(len(self._gram))
         for _, (moments, gram, drift) in blocks.map(_block_gram, title="Covariance", stored=True):
             if moments.unusable:
-                blocks.samples.moments  # noqa: B018  (a cheaper pass that counts and refuses them)
+                blocks.samples.refuse_missing()  # by a cheaper pass, which counts them
             # Means are kept relative to the first, as a large offset would round them.
             origin = moments.mean if origin is None else origin
             share = moments.rows / (rows + moments.rows)

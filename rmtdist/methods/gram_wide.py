@@ -34,7 +34,7 @@ class WideGram:
         task = partial(_first_grams, scale)
         for part, (moments, weights, *grams) in blocks.map(task, title="Covariance", stored=True):
             if moments.unusable:
-                samples.moments  # noqa: B018  (a cheaper pass that counts and refuses them)
+                samples.refuse_missing()  # by a cheaper pass, which counts them
             self._weights[part] = weights
             statistics[:, part] = moments.mean, moments.squares, moments.minimum, moments.maximum
             with np.errstate(all="ignore"):  # merge_moments refuses values that overflow

@@ -110,7 +110,7 @@ class FeaturePasses:
         for rows, part in zip(parts, stream(tasks, title="Predicting", wave=wave), strict=True):
             outputs[rows] = part
         if not np.isfinite(outputs).all():
-            self._samples.moments  # noqa: B018  (names the missing value, if that is the cause)
+            self._samples.refuse_missing()  # if that is the cause
             raise InputError("These rows overflow the features. Give them in the training units.")
         return outputs
 

@@ -92,7 +92,7 @@ def outputs(
         product = DesignMatrix(rows, Budget.of(memory), reused=False) @ weights
     else:
         rows = samples_within(table, memory)
-        rows.moments  # noqa: B018  (refuses missing values)
+        rows.refuse_missing()
         product = KernelModel.recorded(result, kernel, memory).extended(rows, weights)
     values = product.reshape(rows.n, *intercept.shape) + intercept.values
     coordinates = sample_coordinates(rows).assign(intercept.coords)

@@ -107,7 +107,7 @@ def _test_rows(
         missing=missing,
     )
     new = Samples(table)
-    new.moments  # noqa: B018  (refuses missing values)
+    new.refuse_missing()
     return new, wanted
 
 

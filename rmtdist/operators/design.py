@@ -187,7 +187,7 @@ class DesignMatrix:
 
     def _checked(self, result: Any) -> Any:
         if not np.isfinite(result).all():
-            self.samples.moments  # noqa: B018  (names the missing value, if that is the cause)
+            self.samples.refuse_missing()  # if that is the cause
             raise InputError(f"A product with the data overflowed {self.dtype}. Change the units.")
         return result
 

@@ -36,13 +36,12 @@ def test_a_sheet_with_a_title_opens_like_its_table(tmp_path):
 def test_anndata_keeps_its_names_and_annotations(tmp_path, monkeypatch, layout):
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 100)
     path, cells = tmp_path / "cells.h5ad", [f"cell{i}" for i in range(20)]
-    with pd.option_context("future.infer_string", False):  # older anndata cannot write them
-        anndata.AnnData(
-            layout(COUNTS),
-            pd.DataFrame({"kind": pd.Categorical(["T", "B"] * 10)}, cells),
-            pd.DataFrame(index=GENES),
-            layers={"doubled": layout(2 * COUNTS)},
-        ).write_h5ad(path)
+    anndata.AnnData(
+        layout(COUNTS),
+        pd.DataFrame({"kind": pd.Categorical(["T", "B"] * 10)}, cells),
+        pd.DataFrame(index=GENES),
+        layers={"doubled": layout(2 * COUNTS)},
+    ).write_h5ad(path)
     samples = open_samples(path, labels="kind", drop="b")
     assert_array_equal(samples, COUNTS[:, [0, 2, 3]])
     assert samples["sample"].values.tolist() == cells

@@ -54,12 +54,18 @@ def test_panels_split_between_memory_disk_and_recomputation_give_one_product(mon
 
 
 @pytest.mark.parametrize(
-    "options", [{"kernel": "linear"}, {"kernel": "rbf", "keep_kernel": 0.1}, {"kernel": "knn"}]
+    ("options", "spare", "entry_bytes"),
+    [
+        ({"kernel": "linear"}, 200e6, 4),
+        ({"kernel": "rbf", "keep_kernel": 0.1, "scale": True}, 200e6, 4),
+        ({"kernel": "rbf", "keep_kernel": 0.1}, 115e6, 2),  # whole numbers
+        ({"kernel": "knn"}, 200e6, 4),
+    ],
 )
-def test_samples_larger_than_the_budget_go_through_scratch_space(options):
+def test_samples_larger_than_the_budget_go_through_scratch_space(options, spare, entry_bytes):
     data, vector = noise(6000, 4000), np.random.default_rng(1).random(6000)
-    small = rd.kernel_matrix(da.from_array(data, (500, -1)), memory=sparing(200e6), **options)
-    assert small.plan.disk >= 4 * data.size
+    small = rd.kernel_matrix(da.from_array(data, (500, -1)), memory=sparing(spare), **options)
+    assert small.plan.disk >= entry_bytes * data.size
     expected = rd.kernel_matrix(data, **options) @ vector
     assert small @ vector == pytest.approx(expected, rel=1e-5)
 

@@ -44,14 +44,14 @@ class Rows(NamedTuple):
 def row_products(rows: Rows, columns: Rows, out: np.ndarray) -> None:
     """Fill ``out`` with the inner products of the rows, whichever way they are stored."""
     if not rows.step:
-        return inner_products(rows.values, columns.values, out)
+        inner_products(rows.values, columns.values, out)
+        return
     if len(columns.norms) < 4:
         np.matmul(rows.values, columns.values.T, out=out, dtype=np.float64)
     else:
         symmetric = rows.positions == columns.positions
         _whole_products(rows.values, columns.values, out, symmetric, widest(rows.values.dtype))
     out *= rows.step**2
-    return None
 
 
 def dense_tile(kernel: Kernel, rows: Rows, columns: Rows, out: np.ndarray) -> None:

@@ -11,6 +11,7 @@ from rmtdist.tiles.lanes import (
     spread,
     spread_four,
     store,
+    store_four,
     zeros,
 )
 
@@ -59,8 +60,7 @@ def _column_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
                 for i in range(min(_RUN, n - start)):
                     factors = spread_four(x, i * height + a, 1, _FOUR)
                     sums = add_to_four(load(y, i * count + c, _FOUR), factors, sums)
-                for row in range(4):
-                    store(total, (a + row) * count + c, sums[row])
+                store_four(total, a * count + c, count, sums)
     return total
 
 

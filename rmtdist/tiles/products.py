@@ -174,8 +174,7 @@ def _block_sparse(
                     total = multiply_add(values[2], own[2], multiply_add(values[1], own[1], total))
                     store(column_sums, at, multiply_add(values[3], own[3], total))
                     entry, at = entry + 1, at + count
-            for row in range(4):
-                store(row_sums, (i + row) * count + c, totals[row])
+            store_four(row_sums, i * count + c, count, totals)
     _add(row_totals.reshape(-1), row_sums)
     _add(column_totals.reshape(-1), column_sums)
 
